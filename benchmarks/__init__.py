@@ -1,0 +1,1 @@
+"""Speed measured beside the untuned baselines: ``python -m benchmarks``."""

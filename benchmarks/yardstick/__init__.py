@@ -1,0 +1,1 @@
+"""Untuned implementations: the speed baselines and the references for values."""

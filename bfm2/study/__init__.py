@@ -1,0 +1,1 @@
+"""Blinded reading: the statistics of a reader study."""
