@@ -1,0 +1,1 @@
+"""From recordings to windows: reading, channel names, filtering and the store."""

@@ -1,0 +1,125 @@
+"""Between MNE's objects, in volts, and the arrays that the models take."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import mne
+import numpy as np
+
+from bfm2.data.channels import find_channels
+from bfm2.data.formats import MneData
+from bfm2.data.jobs import list_jobs
+from bfm2.data.recordings import ARRAY_REFUSED
+from bfm2.data.windows import (
+    SFREQ,
+    UNIT_VOLTS,
+    LazyWindows,
+    Preprocessing,
+    Windows,
+    derive,
+)
+
+
+def to_array(
+    source: Windows | MneData | str | Path,
+    preprocessing: Preprocessing,
+    seconds: float | None = None,
+) -> Any:
+    """Return EEG in the channels, rate, band and units that a model was trained on.
+
+    Parameters
+    ----------
+    source
+        Windows keep their length and filters, and only their channels are matched.
+        A Raw or a file is cut just as :func:`bfm2.prepare` would cut it. Epochs give
+        one window each, and those from :func:`to_epochs` are not filtered again.
+    preprocessing
+        The model's settings.
+    seconds
+        The length of the windows cut from a Raw or a file, if not the model's.
+
+    Returns
+    -------
+    (n_windows, n_channels, n_times) float32 at 200 Hz, in units of 100 µV. From
+    Windows it is read only as it is indexed.
+    """
+    if isinstance(source, Windows):
+        if source.channels == preprocessing.channels:
+            return source.data
+        found = _find("The windows", preprocessing, source.channels)
+        return LazyWindows(source.data, np.arange(len(source)), found)
+    if not isinstance(source, MneData | str | Path):
+        raise TypeError(
+            f"Expected Windows, a Raw, Epochs or a path, not {type(source).__name__}. "
+            + ARRAY_REFUSED
+        )
+    if isinstance(source, mne.BaseEpochs):
+        sfreq = source.info["sfreq"]
+        if sfreq == SFREQ and source.info["description"] == _stamp(preprocessing):
+            x = source.get_data(copy=False, verbose="error") / UNIT_VOLTS
+            found = _find("The epochs", preprocessing, source.ch_names)
+            return derive(x.astype(np.float32), found)
+        seconds = round(len(source.times) / sfreq * SFREQ) / SFREQ
+    if seconds is not None:
+        preprocessing = replace(preprocessing, seconds=seconds)
+
+    job, *others = list_jobs(source, preprocessing)
+    if others:
+        raise ValueError(
+            f"{source} holds several recordings. Pass it to bfm2.prepare first, whose "
+            "table says which window is whose."
+        )
+    try:
+        blocks = list(job.windows(job.blank_entry()))
+    except Exception as error:
+        raise ValueError(f"{job.name}: {job.explain(error)}") from error
+    if not blocks:
+        raise ValueError(
+            f"{job.name}: it has no stretch of {preprocessing.seconds:g} s without a "
+            "gap or a BAD annotation. Pass fewer seconds."
+        )
+    return np.concatenate(blocks)
+
+
+def to_epochs(array: Any, preprocessing: Preprocessing) -> mne.EpochsArray:
+    """Return windows as MNE Epochs in volts, with positions for known electrodes.
+
+    Parameters
+    ----------
+    array
+        (n_windows, n_channels, n_times) at 200 Hz, in units of 100 µV.
+    preprocessing
+        The settings that name its channels and filters.
+    """
+    volts = np.asarray(array, np.float64) * UNIT_VOLTS
+    names = list(preprocessing.channels)
+    if volts.ndim != 3 or volts.shape[1] != len(names):
+        raise ValueError(
+            f"Expected an array of shape (n_windows, {len(names)}, n_times), not "
+            f"{volts.shape}."
+        )
+    info = mne.create_info(names, SFREQ, "eeg")
+    info["description"] = _stamp(preprocessing)
+    # MNE 1.13 renamed its standard montage.
+    renamed = "colin27_1005" in mne.channels.get_builtin_montages()
+    montage = mne.channels.make_standard_montage(
+        "colin27_1005" if renamed else "standard_1005"
+    )
+    if {*names} & {*montage.ch_names}:
+        info.set_montage(montage, on_missing="ignore", verbose="error")
+    return mne.EpochsArray(volts, info, verbose="error")
+
+
+def _stamp(preprocessing: Preprocessing) -> str:
+    """Say how epochs were filtered, in a field that survives slicing and saving."""
+    filters = {"band": preprocessing.band, "mains_hz": preprocessing.mains_hz}
+    return f"Preprocessed by bfm2: {json.dumps(filters)}"
+
+
+def _find(what: str, preprocessing: Preprocessing, labels: Any) -> Any:
+    try:
+        return find_channels(preprocessing.channels, labels)
+    except ValueError as error:
+        raise ValueError(f"{what}: {error}") from None

@@ -1,0 +1,133 @@
+"""Resampling, band-pass and notch as one product in the frequency domain."""
+
+from functools import lru_cache
+from math import ceil
+from typing import Literal
+
+import mne
+import numpy as np
+from scipy import fft, signal
+
+from bfm2.data.windows import SFREQ, Band
+
+
+def resample_and_filter(
+    x: np.ndarray,
+    sfreq: float,
+    band: Band = (0.3, 75.0),
+    mains_hz: float | None = None,
+    *,
+    start: float = 0.0,
+    n_times: int | None = None,
+    mirror: Literal["odd", "even"] = "odd",
+) -> np.ndarray:
+    """Resample to 200 Hz, band-pass and notch, with no shift in time.
+
+    Resampling keeps the frequencies below 100 Hz, and a zero-phase filter multiplies
+    each by a real gain. So all three steps share one transform and its inverse.
+
+    Parameters
+    ----------
+    x
+        (n_channels, n_samples), sampled at ``sfreq`` Hz.
+    band, mains_hz
+        As in :class:`~bfm2.data.windows.Preprocessing`.
+    start, n_times
+        Return ``n_times`` samples from ``start`` seconds on; by default, all.
+    mirror
+        How ``x`` is continued past its ends. MNE continues a recording with "odd".
+
+    Returns
+    -------
+    (n_channels, n_times) float32, in the units of ``x``.
+    """
+    if n_times is None:
+        n_times = round((x.shape[-1] / sfreq - start) * SFREQ)
+    # The transform wraps around, so leave the filter room on both sides.
+    room = context_seconds(band, mains_hz)
+    seconds = fft.next_fast_len(ceil(n_times / SFREQ) + 2 * room, real=True)
+    x, start = _extend(x, sfreq, start, room, seconds, mirror)
+    skip = round(start * SFREQ)
+
+    spectrum = _spectrum(x, sfreq, seconds)  # (n_channels, n_freqs), up to 100 Hz
+    gain = _gain(seconds, band, mains_hz, advance=round(start - skip / SFREQ, 9))
+    spectrum *= gain[: spectrum.shape[-1]]
+    y = fft.irfft(spectrum, seconds * SFREQ, norm="forward")
+    return y[..., skip : skip + n_times]
+
+
+def frequency_response(
+    band: Band = (0.3, 75.0), mains_hz: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return frequencies from 0 to 100 Hz and the amplitude gain at each."""
+    seconds = max(100, 2 * context_seconds(band, mains_hz))
+    gain = np.abs(_gain(seconds, band, mains_hz, advance=0.0))
+    return np.arange(len(gain)) / seconds, gain
+
+
+@lru_cache
+def impulse_response(band: Band, mains_hz: float | None) -> np.ndarray:
+    """Return MNE's default band-pass and notch at 200 Hz, as one symmetric filter."""
+    taps = np.ones(1)
+    if band is not None:
+        taps = mne.filter.create_filter(None, SFREQ, *band, verbose="error")
+    for hz in (50, 60) if mains_hz is None else (mains_hz,) if mains_hz else ():
+        # The stop band and 0.5 Hz transitions of mne.filter.notch_filter.
+        half = hz / 400 + 0.5
+        notch = mne.filter.create_filter(
+            None, SFREQ, [hz + half], [hz - half], "auto", 0.5, 0.5, verbose="error"
+        )
+        taps = np.convolve(taps, notch)
+    return taps
+
+
+def context_seconds(band: Band, mains_hz: float | None) -> int:
+    """Return how far, in whole seconds, the samples that affect an output lie."""
+    # Resampling alone has a slowly fading response, and gets 4 s.
+    return max(4, ceil(len(impulse_response(band, mains_hz)) / 2 / SFREQ))
+
+
+def _extend(
+    x: np.ndarray,
+    sfreq: float,
+    start: float,
+    room: int,
+    seconds: int,
+    mirror: Literal["odd", "even"],
+) -> tuple[np.ndarray, float]:
+    """Mirror or trim x to ``seconds``, so that ``start`` comes ``room`` seconds in."""
+    first, length = round((start - room) * sfreq), int(seconds * sfreq)
+    x = np.asarray(x[..., max(first, 0) : first + length], np.float32)
+    before = max(-first, 0)
+    widths = [(0, 0)] * (x.ndim - 1) + [(before, length - before - x.shape[-1])]
+    return np.pad(x, widths, "reflect", reflect_type=mirror), start - first / sfreq
+
+
+def _spectrum(x: np.ndarray, sfreq: float, seconds: int) -> np.ndarray:
+    """Return Fourier coefficients every 1 / seconds Hz, as far as both rates reach."""
+    n_freqs = int(seconds * min(sfreq, SFREQ) / 2) + 1
+    if x.shape[-1] == seconds * sfreq:
+        spectrum = fft.rfft(x, norm="forward")[..., :n_freqs]
+    else:
+        # At a rate such as 499.97 Hz those frequencies are not the FFT's, and the
+        # chirp z-transform evaluates them exactly.
+        mean = x.mean(axis=-1, keepdims=True)
+        spectrum = signal.zoom_fft(x - mean, n_freqs / seconds, n_freqs, fs=sfreq)
+        spectrum = (spectrum / (seconds * sfreq)).astype(np.complex64)
+        spectrum[..., :1] += mean
+    if sfreq < SFREQ and 2 * (n_freqs - 1) == seconds * sfreq:
+        spectrum[..., -1] /= 2  # the old Nyquist term now has a negative twin
+    return spectrum
+
+
+@lru_cache(maxsize=64)
+def _gain(
+    seconds: int, band: Band, mains_hz: float | None, advance: float
+) -> np.ndarray:
+    """Return the gain every 1 / seconds Hz, with a shift of ``advance`` seconds."""
+    taps = impulse_response(band, mains_hz)
+    centred = np.roll(np.pad(taps, (0, seconds * SFREQ - len(taps))), -(len(taps) // 2))
+    gain = fft.rfft(centred).real
+    if advance:
+        gain = gain * np.exp(2j * np.pi * advance * np.arange(len(gain)) / seconds)
+    return gain.astype(np.complex64)

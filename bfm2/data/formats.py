@@ -1,0 +1,156 @@
+"""Which files are recordings, and opening one in any format that MNE reads."""
+
+import re
+import warnings
+from collections.abc import Callable
+from glob import escape
+from pathlib import Path
+
+import mne
+import numpy as np
+
+from bfm2.data.edf import open_edf
+from bfm2.data.hashing import EDF_SUFFIXES
+from bfm2.data.signals import Signals, from_mne
+from bfm2.data.tables import read_table, to_numbers
+
+MneData = mne.io.BaseRaw | mne.BaseEpochs
+
+_SUFFIXES = (
+    ".edf", ".bdf", ".gdf", ".vhdr", ".ahdr", ".fif", ".fif.gz", ".set", ".cnt",
+    ".mff", ".mefd", ".nxe", ".cdt", ".nedf", ".lay", ".ns3",
+)  # fmt: skip
+# Suffixes that count only beside a header: Nicolet, Nihon Kohden and Curry 7.
+_PAIRED = {".data": (".head",), ".eeg": (".21e", ".pnt", ".log"), ".dat": (".dap",)}
+
+
+def is_recording(name: str, siblings: set[str]) -> bool:
+    """Tell by lower-case names whether a file in a folder is a recording to open."""
+    stem, suffix = Path(name).stem, Path(name).suffix
+    if suffix in _PAIRED:
+        paired = any(stem + other in siblings for other in _PAIRED[suffix])
+        return paired and stem + ".vhdr" not in siblings
+    if suffix == ".fif":  # MNE reads the later parts of a split file with the first
+        first = re.sub(r"_split-\d+", "_split-01", re.sub(r"-\d+\.fif$", ".fif", name))
+        return first == name or first not in siblings
+    return name.endswith(_SUFFIXES)
+
+
+def companions(path: Path) -> list[Path]:
+    """Return a file and those beside it that may hold its samples, marks or header."""
+    found = {path, *_bids_sidecars(path)}
+    if path.suffix.lower() not in EDF_SUFFIXES[:2]:
+        found.update(path.parent.glob(f"{escape(path.stem)}.*"))
+        found.update(path.parent.glob(f"{escape(path.stem)}-[0-9]*.fif"))
+        found.update(path.parent / name for name in _brainvision(path, r"\w+File"))
+    return sorted(found)
+
+
+def open_signals(
+    source: Path | MneData, read: Callable[[Path], MneData] | None = None
+) -> Signals:
+    """Open a file, with ``read`` if it is given, or an MNE object."""
+    if not isinstance(source, Path):
+        return _from_mne(source)
+    if source.is_file() and source.stat().st_size == 0:
+        raise ValueError("it is empty. Copy or export it again.")
+    if read is None and source.suffix.lower() in EDF_SUFFIXES:
+        signals = open_edf(source)
+    else:
+        # MNE warns of much that does not matter here, and only warns of a cut FIF.
+        with (
+            warnings.catch_warnings(record=True) as caught,
+            mne.use_log_level("WARNING"),
+        ):
+            warnings.simplefilter("always")
+            signals = _from_mne((read or _read_with_mne)(source))
+        n_samples = round(signals.seconds * signals.rates[0])
+        if any(int(n) > n_samples for n in _brainvision(source, "DataPoints")) or any(
+            re.match("Invalid tag|Number of records", str(w.message)) for w in caught
+        ):
+            raise ValueError(
+                "it is truncated: it holds less than its header claims. Copy or "
+                "export it again."
+            )
+        if read is not None or not signals.files:
+            signals.files = [source]
+    _add_bids_marks(signals, source)
+    return signals
+
+
+def _from_mne(source: MneData) -> Signals:
+    signals = from_mne(source)
+    for path in signals.files:
+        is_edf = path.suffix.lower() in EDF_SUFFIXES and path.is_file()
+        if is_edf and _is_discontinuous(path):
+            raise ValueError(
+                f"it was read from {path.name}, which has gaps (EDF+D) that MNE "
+                "closes up. Pass the path of the file instead."
+            )
+    return signals
+
+
+def _is_discontinuous(path: Path) -> bool:
+    with path.open("rb") as stream:
+        marked = stream.read(197).endswith(b"DF+D")
+    return marked and len(open_edf(path).segments) > 1
+
+
+def _read_with_mne(path: Path) -> MneData:
+    name = path.name.lower()
+    if name.endswith(".data"):
+        return mne.io.read_raw_nicolet(path, ch_type="eeg")
+    if name.endswith(("epo.fif", "epo.fif.gz")):
+        return mne.read_epochs(path)
+    if name.endswith(".cnt"):
+        with path.open("rb") as stream:
+            if stream.read(4) not in (b"RIFF", b"RF64"):  # those are ANT's
+                return _read_neuroscan(path)
+        return mne.io.read_raw_ant(path)
+    try:
+        return mne.io.read_raw(path)
+    except TypeError:  # how MNE refuses an EEGLAB file of trials
+        if name.endswith(".set"):
+            return mne.read_epochs_eeglab(path)
+        raise
+
+
+def _read_neuroscan(path: Path) -> mne.io.BaseRaw:
+    try:
+        return mne.io.read_raw_cnt(path)
+    except RuntimeError:
+        # The header does not give the sample width. Taken as 32-bit, 16-bit samples
+        # come out 65,536 times too large, whereas the converse would look like EEG.
+        raw = mne.io.read_raw_cnt(path, data_format="int32")
+        volts = np.median(raw.get_data(stop=min(raw.n_times, 1000)).std(axis=1))
+        return raw if volts < 5e-3 else mne.io.read_raw_cnt(path, data_format="int16")
+
+
+def _brainvision(path: Path, key: str) -> list[str]:
+    """Return the values of a key in a BrainVision header; none for other files."""
+    if path.suffix.lower() != ".vhdr" or not path.is_file():
+        return []
+    text = path.read_text("utf-8", errors="replace")
+    return [value.strip() for value in re.findall(rf"(?m)^{key}=(.+)$", text)]
+
+
+def _bids_sidecars(path: Path) -> list[Path]:
+    if not (path.name.startswith("sub-") and path.stem.endswith("_eeg")):
+        return []
+    names = (f"{path.stem[:-3]}{kind}.tsv" for kind in ("channels", "events"))
+    return [path.with_name(name) for name in names if path.with_name(name).is_file()]
+
+
+def _add_bids_marks(signals: Signals, path: Path) -> None:
+    """Add the bad channels and stretches that BIDS keeps outside the recording."""
+    for sidecar in _bids_sidecars(path):
+        if sidecar.name.endswith("channels.tsv"):
+            table = read_table(sidecar, ["name"], ["status"])
+            signals.bad_labels += table["name"][table["status"] == "bad"].tolist()
+        else:
+            table = read_table(sidecar, ["onset"], ["duration", "trial_type"])
+            table = table[table["trial_type"].str.lower().str.startswith("bad")]
+            table = table.replace({"duration": {"n/a": "0", "": "0"}})
+            onsets, durations = (to_numbers(table, c) for c in ("onset", "duration"))
+            marks = zip(onsets, durations, table["trial_type"], strict=True)
+            signals.annotations += marks

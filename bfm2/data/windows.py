@@ -1,0 +1,199 @@
+"""Preprocessed EEG as the models see it: equal windows, with a row about each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bfm2.data.channels import PAPER_CHANNELS, Derivation, canonical
+from bfm2.data.hashing import digest
+from bfm2.data.store import read_store
+
+SFREQ = 200
+UNIT_VOLTS = 1e-4
+
+Band = tuple[float | None, float | None] | None
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How recordings become windows; a model carries this with its weights.
+
+    Attributes
+    ----------
+    channels
+        Electrodes or bipolar pairs, in order. They are kept in canonical spelling.
+    seconds
+        The length of a window.
+    band
+        The pass band in Hz. None for an edge leaves it open, and None for the whole
+        applies no band-pass.
+    mains_hz
+        The frequency to notch. None notches both 50 and 60 Hz, and 0 neither.
+    """
+
+    channels: tuple[str, ...] = PAPER_CHANNELS
+    seconds: float = 30
+    band: Band = (0.3, 75.0)
+    mains_hz: float | None = None
+
+    def __post_init__(self) -> None:
+        channels = tuple(canonical(name) for name in self.channels)
+        if isinstance(self.channels, str) or not 0 < len(channels) == len({*channels}):
+            raise ValueError(
+                f"channels={self.channels!r} must list each channel once, "
+                'such as ["Fp1", "Fp2"].'
+            )
+        samples = self.seconds * SFREQ
+        if not 1 <= samples < np.inf or abs(samples - round(samples)) > 1e-6:
+            raise ValueError(
+                f"seconds={self.seconds!r} must be a positive multiple of {1 / SFREQ}."
+            )
+        band = None
+        if self.band is not None:
+            band = tuple(None if hz is None else float(hz) for hz in self.band)
+            edges = [0, *(hz for hz in band if hz is not None), SFREQ / 2]
+            if len(band) != 2 or len(edges) == 2 or not all(np.diff(edges) > 0):
+                raise ValueError(
+                    f"band={self.band!r} must be None or (low, high) in Hz, with "
+                    f"0 < low < high < {SFREQ // 2}."
+                )
+        if self.mains_hz and not 1 < self.mains_hz < SFREQ / 2 - 1:
+            raise ValueError(
+                f"mains_hz={self.mains_hz!r} must be 50 or 60, None for both, or 0 "
+                "for no notch."
+            )
+        # One form for equal settings, so that they also have equal JSON and digests.
+        seconds, mains_hz = _plain(self.seconds), self.mains_hz
+        object.__setattr__(self, "channels", channels)
+        object.__setattr__(self, "seconds", seconds)
+        object.__setattr__(self, "band", band)
+        if mains_hz is not None:
+            object.__setattr__(self, "mains_hz", _plain(mains_hz))
+
+    @property
+    def n_times(self) -> int:
+        """The number of samples in a window."""
+        return round(self.seconds * SFREQ)
+
+
+def _plain(number: float) -> float:
+    return int(number) if number == int(number) else float(number)
+
+
+def derive(x: np.ndarray, derivations: Sequence[Derivation]) -> np.ndarray:
+    """Form channels from the signals on the second-last axis of ``x``."""
+    out = np.zeros((*x.shape[:-2], len(derivations), x.shape[-1]), x.dtype)
+    for row, (plus, minus) in enumerate(derivations):
+        if plus is not None:
+            out[..., row, :] = x[..., plus, :]
+        if minus is not None:
+            out[..., row, :] -= x[..., minus, :]
+    return out
+
+
+class LazyWindows:
+    """Some rows or channels of an array of windows, read only when indexed."""
+
+    ndim = 3
+    dtype = np.dtype("float32")
+
+    def __init__(
+        self,
+        base: Any,
+        rows: np.ndarray,
+        derivations: Sequence[Derivation] | None = None,
+    ) -> None:
+        self._base, self._rows, self._derivations = base, rows, derivations
+        n_channels = base.shape[1] if derivations is None else len(derivations)
+        self.shape = (len(rows), n_channels, base.shape[2])
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        first, *rest = index if isinstance(index, tuple) else (index,)
+        rows = self._rows[first]
+        x = np.asarray(self._base[np.atleast_1d(rows)])
+        if self._derivations is not None:
+            x = derive(x, self._derivations)
+        if not rest:
+            return x if rows.ndim else x[0]
+        # Index the rows that were read in the same manner, so NumPy's rules apply.
+        if not isinstance(first, slice) and first is not Ellipsis:
+            first = np.arange(rows.size).reshape(rows.shape)
+        return x[(slice(None) if isinstance(first, slice) else first, *rest)]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[row] for row in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Windows:
+    """Windows of EEG on disk, made by :func:`bfm2.prepare`.
+
+    Attributes
+    ----------
+    data
+        (n_windows, n_channels, n_times) float32 at 200 Hz, in units of 100 µV. It is
+        memory-mapped and read-only.
+    preprocessing
+        The settings that made it.
+    table
+        One row a window: ``file``, ``subject``, ``onset`` (s), ``label``, ``clean``
+        and ``recording``, a hash that copies of one recording share.
+    report
+        One row a file: windows ``kept``, ``dropped`` and ``flagged`` (kept but not
+        clean), ``why``, ``notes`` and, for a file that was refused, ``error``.
+    """
+
+    data: Any
+    preprocessing: Preprocessing
+    table: pd.DataFrame
+    report: pd.DataFrame
+    _content: str
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "Windows":
+        """Open the store that :func:`bfm2.prepare` wrote to a folder."""
+        data, settings, table, report, content = read_store(Path(folder).expanduser())
+        return cls(data, Preprocessing(**settings), table, report, content)
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The channel names, in the order of the data."""
+        return self.preprocessing.channels
+
+    @cached_property
+    def identity(self) -> str:
+        """A digest of settings, content and selected rows, wherever the files lie."""
+        columns = ["recording", "subject", "onset", "label"]
+        rows = [self.table[column].tolist() for column in columns]
+        return digest(asdict(self.preprocessing), self._content, rows)
+
+    def select(self, which: Any) -> "Windows":
+        """Return the windows that a mask, slice or indices pick, without a copy."""
+        if not isinstance(which, slice):
+            which = np.atleast_1d(which)
+            which = which if which.size else which.astype(int)
+        rows = np.arange(len(self))[which]
+        table = self.table.iloc[rows].reset_index(drop=True)
+        data = LazyWindows(self.data, rows)
+        return Windows(data, self.preprocessing, table, self.report, self._content)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Windows: {len(self):,} of {len(self.channels)} channels x "
+            f"{self.preprocessing.seconds:g} s, {self.table['clean'].sum():,} clean, "
+            f"from {self.table['file'].nunique():,} files>"
+        )
