@@ -1,0 +1,207 @@
+"""Splits that keep each person, and each copy of a recording, on one side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+if TYPE_CHECKING:
+    from bfm2.data.windows import Windows
+
+# Labels with more values than this are measurements, such as ages, and not classes.
+_MAX_CLASSES = 20
+
+
+class Split(NamedTuple):
+    """The windows to fit on, to choose settings on, and to report."""
+
+    train: Windows
+    validation: Windows
+    test: Windows
+
+
+def subject_groups(windows: Windows) -> np.ndarray:
+    """Number the people behind the windows.
+
+    Two subject ids that share a byte-identical recording count as one person.
+
+    Parameters
+    ----------
+    windows : Windows
+        Every window needs a subject id.
+
+    Returns
+    -------
+    groups : ndarray of int, shape (n_windows,)
+        From 0 up, as scikit-learn's ``groups`` argument takes them.
+    """
+    _require_subjects(windows)
+    subject, subjects = pd.factorize(windows.table["subject"], sort=True)
+    recording, recordings = pd.factorize(windows.table["recording"])
+    # A graph of subjects and recordings, in which each window is an edge.
+    n_nodes = len(subjects) + len(recordings)
+    edges = (subject, len(subjects) + recording)
+    graph = coo_array((np.ones(len(subject)), edges), shape=(n_nodes, n_nodes))
+    return connected_components(graph, directed=False)[1][subject]
+
+
+def hold_out(
+    windows: Windows, fraction: float, seed: int = 0
+) -> tuple[Windows, Windows]:
+    """Set some people aside, stratified by class.
+
+    Parameters
+    ----------
+    windows : Windows
+        From at least two people.
+    fraction : float
+        The share of people to hold out, between 0 and 1. In a small cohort it gives
+        way, so that each side has one person and, where it can, every class.
+    seed : int
+        Chooses the people.
+
+    Returns
+    -------
+    rest, held_out : Windows
+    """
+    if not 0 < fraction < 1:
+        raise ValueError(f"fraction must lie between 0 and 1, got {fraction}.")
+    part = _deal(windows, (1 - fraction, fraction), seed)
+    return windows.select(part == 0), windows.select(part == 1)
+
+
+def grouped_split(windows: Windows, seed: int = 0) -> Split:
+    """Divide the people 70 / 15 / 15, stratified by class.
+
+    Parameters
+    ----------
+    windows : Windows
+        From at least three people.
+    seed : int
+        Chooses the people.
+
+    Returns
+    -------
+    split : Split
+    """
+    part = _deal(windows, (0.7, 0.15, 0.15), seed)
+    return Split(*(windows.select(part == index) for index in range(3)))
+
+
+def grouped_folds(
+    windows: Windows, n_folds: int = 5, seed: int = 0
+) -> list[tuple[Windows, Windows]]:
+    """Make cross-validation folds that test each person once, stratified by class.
+
+    Parameters
+    ----------
+    windows : Windows
+        From at least ``n_folds`` people.
+    n_folds : int
+        At least 2.
+    seed : int
+        Chooses the people.
+
+    Returns
+    -------
+    folds : list of (Windows, Windows)
+        The training and the test windows of each fold.
+    """
+    if n_folds < 2:
+        raise ValueError(f"n_folds must be at least 2, got {n_folds}.")
+    part = _deal(windows, [1 / n_folds] * n_folds, seed)
+    return [
+        (windows.select(part != fold), windows.select(part == fold))
+        for fold in range(n_folds)
+    ]
+
+
+def check_disjoint(*windows: Windows) -> None:
+    """Raise a ValueError if two sets of windows share a subject or a recording.
+
+    Parameters
+    ----------
+    *windows : Windows
+        The parts of a split. Every window needs a subject id.
+    """
+    for part in windows:
+        _require_subjects(part)
+    for first, second in combinations((part.table for part in windows), 2):
+        shared = first["subject"][first["subject"].isin(second["subject"])]
+        if len(shared):
+            raise ValueError(
+                f"Subject {shared.iloc[0]} is on both sides of the split. "
+                "Split by person, as grouped_split does."
+            )
+        copies = first[first["recording"].isin(second["recording"])]
+        if len(copies):
+            copy = copies.iloc[0]
+            twin = second[second["recording"] == copy["recording"]].iloc[0]
+            raise ValueError(
+                f"{copy['file']} and {twin['file']} are the same recording, and are "
+                "on both sides of the split. Split by person, as grouped_split does."
+            )
+
+
+def _require_subjects(windows: Windows) -> None:
+    table = windows.table
+    unknown = table["file"][table["subject"].isna() | (table["subject"] == "")]
+    if len(unknown):
+        raise ValueError(
+            f"{unknown.iloc[0]} has no subject id, so a split could put one person on "
+            "both sides. Prepare the files from a manifest with a 'subject' column."
+        )
+
+
+def _classes(labels: pd.Series) -> np.ndarray:
+    """Number the classes; missing and continuous labels all fall in one."""
+    codes, values = pd.factorize(labels, use_na_sentinel=False)
+    continuous = any(
+        isinstance(value, tuple) or (isinstance(value, float) and value % 1 > 0)
+        for value in values
+    )
+    return np.zeros_like(codes) if continuous or len(values) > _MAX_CLASSES else codes
+
+
+def _deal(windows: Windows, shares: Sequence[float], seed: int) -> np.ndarray:
+    """Deal the people out to parts, and return the part of each window.
+
+    One person can hold several classes, which scikit-learn's splitters do not promise
+    to spread. Dealing the rarest class first gives it to every part while it lasts.
+    """
+    groups = subject_groups(windows)
+    n_people = len(np.unique(groups))
+    if n_people < len(shares):
+        raise ValueError(
+            f"A split into {len(shares)} parts needs at least {len(shares)} people, "
+            f"and these windows come from {n_people}. Subjects who share a recording "
+            "count as one."
+        )
+    classes = _classes(windows.table["label"])
+    holds = np.zeros((n_people, classes.max() + 1), dtype=bool)
+    holds[groups, classes] = True
+
+    rng = np.random.default_rng(seed)
+    part = np.full(n_people, -1)
+    size = np.zeros(len(shares))
+    for holder in sorted(holds.T, key=np.sum):
+        held = np.bincount(part[holder & (part >= 0)], minlength=len(shares))
+        for person in rng.permutation(np.flatnonzero(holder & (part < 0))):
+            last_chance = np.sum(size == 0) >= n_people - size.sum()
+            # From the weakest claim on this person to the strongest.
+            claims = (
+                np.multiply(shares, n_people) - size,
+                np.multiply(shares, holder.sum()) - held,
+                held == 0,
+                (size == 0) & last_chance,
+            )
+            part[person] = np.lexsort(claims)[-1]
+            size[part[person]] += 1
+            held[part[person]] += 1
+    return part[groups]
