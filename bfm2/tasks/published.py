@@ -1,0 +1,131 @@
+"""The published splits and window counts.
+
+A split rule takes a table with a row for each window, and returns the part of each
+row. The table has the columns ``subject`` and ``onset``, and one for each named group
+in the task's file pattern.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from .readers import events, gait
+
+TRAIN, VALIDATION, TEST = range(3)
+SplitRule = Callable[[pd.DataFrame], np.ndarray]
+
+
+def _mumtaz(controls: Iterable[int], patients: Iterable[int]) -> set[str]:
+    return {f"mumtaz-H{n}" for n in controls} | {f"mumtaz-MDD{n}" for n in patients}
+
+
+MAT_TEST = range(32, 36)
+_MUMTAZ_VALIDATION = _mumtaz((3, 4, 29, 30), (3, 30, 31, 32, 33))
+_MUMTAZ_TEST = _mumtaz(range(5, 10), (4, 5, 6, 7, 9, 34))
+
+#: The published test subjects of the open data, who are in no pretraining. MDD 33 is
+#: among them because its files are those of MDD 34.
+LOCKED_SUBJECTS = frozenset(
+    {f"mat-{number}" for number in MAT_TEST} | _MUMTAZ_TEST | {"mumtaz-MDD33"}
+)
+
+
+def _parts(validation: Iterable[bool], test: Iterable[bool]) -> np.ndarray:
+    return np.where(np.asarray(test), TEST, np.asarray(validation) * VALIDATION)
+
+
+def by_number(validation: Iterable[int], test: Iterable[int]) -> SplitRule:
+    """Split by the subject's number in the file name; everyone else trains."""
+
+    def rule(rows: pd.DataFrame) -> np.ndarray:
+        number = rows["id"].astype(int)
+        return _parts(number.isin(validation), number.isin(test))
+
+    return rule
+
+
+def mumtaz(rows: pd.DataFrame) -> np.ndarray:
+    """Split by subject, so that a missing or repeated file moves nobody."""
+    subject = rows["subject"]
+    return _parts(subject.isin(_MUMTAZ_VALIDATION), subject.isin(_MUMTAZ_TEST))
+
+
+def temple(rows: pd.DataFrame) -> np.ndarray:
+    """Test on ``eval``, and validate on the last 20% of the other patients.
+
+    Where the folders name a class, each class is divided on its own.
+    """
+    test = rows["part"] == "eval"
+    patients = rows["subject"].mask(test).groupby(rows.get("label", rows["part"]))
+    rank = patients.rank(method="dense")
+    return _parts(rank > patients.transform("nunique") * 4 // 5, test)
+
+
+def by_folder(rows: pd.DataFrame) -> np.ndarray:
+    """Follow the publisher's folders."""
+    return _parts(rows["part"] == "Validation", rows["part"] == "Test")
+
+
+def by_clip(rows: pd.DataFrame) -> np.ndarray:
+    """Give each part five of the 15 clips of every SEED-V session."""
+
+    def from_clip(index: int) -> pd.Series:
+        starts = {str(n): events.seed_v_clips(n)[index][0] for n in (1, 2, 3)}
+        return rows["onset"] >= rows["session"].map(starts)
+
+    return _parts(from_clip(5), from_clip(10))
+
+
+def by_stretch(rows: pd.DataFrame) -> np.ndarray:
+    """Give each part one stretch of every MoBI walk."""
+    _, validation, test, _ = gait.STRETCHES
+    return _parts(rows["onset"] >= validation, rows["onset"] >= test)
+
+
+@dataclass(frozen=True)
+class Count:
+    """What a whole copy of a data set gives.
+
+    Attributes
+    ----------
+    windows : int
+        The published number of windows.
+    recount : callable
+        From a table of windows, the number that the published script would have cut.
+        It undoes deliberate differences, so the published number stays the yardstick.
+    tolerance : float
+        The relative error allowed, where that script cannot be retraced exactly.
+    files : int or None
+        The exact number of recordings, where a tolerance could hide a missing one.
+    other_release : int or None
+        The number of windows in another release that is as good.
+    """
+
+    windows: int
+    recount: Callable[[pd.DataFrame], int] = len
+    tolerance: float = 0
+    files: int | None = None
+    other_release: int | None = None
+
+    def mismatch(self, table: pd.DataFrame, n_files: int) -> str | None:
+        """Say how a copy's windows and files differ from these, if they do."""
+        if self.files not in (None, n_files):
+            return f"it has {n_files} recordings, not {self.files}"
+        found = self.recount(table)
+        close = abs(found - self.windows) <= self.tolerance * self.windows
+        if close or found == self.other_release:
+            return None
+        return f"it gives {found:,} windows, not the published {self.windows:,}"
+
+
+def with_extra_positives(table: pd.DataFrame) -> int:
+    """Count as the seizure scripts do, which add a window for each 5 s of seizure."""
+    converted = ~table["subject"].isin(["chb-mit-12", "chb-mit-13", "chb-mit-17"])
+    return int(converted.sum() + 2 * table["label"][converted].sum())
+
+
+def in_runs_of_20(table: pd.DataFrame) -> int:
+    """Count as the ISRUC script does, which drops the end of each night."""
+    return int((table["file"].value_counts() // 20 * 20).sum())
