@@ -68,7 +68,8 @@ def find_channels(
     """
     stored: dict[str, list[int]] = {}
     for row, label in enumerate(labels):
-        stored.setdefault(canonical(label), []).append(row)
+        if label:
+            stored.setdefault(canonical(label), []).append(row)
 
     def find(*names: str) -> int | None:
         rows = [row for name in names for row in stored.get(name, [])]

@@ -1,6 +1,8 @@
 """Between MNE's objects, in volts, and the arrays that the models take."""
 
 import json
+import logging
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ import mne
 import numpy as np
 
 from bfm2.data.channels import find_channels
+from bfm2.data.cutting import TOO_LARGE
 from bfm2.data.formats import MneData
 from bfm2.data.jobs import list_jobs
 from bfm2.data.recordings import ARRAY_REFUSED
@@ -20,6 +23,8 @@ from bfm2.data.windows import (
     Windows,
     derive,
 )
+
+logger = logging.getLogger("bfm2")
 
 
 def to_array(
@@ -61,7 +66,8 @@ def to_array(
             x = source.get_data(copy=False, verbose="error") / UNIT_VOLTS
             found = _find("The epochs", preprocessing, source.ch_names)
             return derive(x.astype(np.float32), found)
-        seconds = round(len(source.times) / sfreq * SFREQ) / SFREQ
+        # A tie rounds down, so that the window fits in every epoch.
+        seconds = int(len(source.times) / sfreq * SFREQ + 0.499) / SFREQ
     if seconds is not None:
         preprocessing = replace(preprocessing, seconds=seconds)
 
@@ -71,8 +77,9 @@ def to_array(
             f"{source} holds several recordings. Pass it to bfm2.prepare first, whose "
             "table says which window is whose."
         )
+    entry = job.blank_entry()
     try:
-        blocks = list(job.windows(job.blank_entry()))
+        blocks = list(job.windows(entry))
     except Exception as error:
         raise ValueError(f"{job.name}: {job.explain(error)}") from error
     if not blocks:
@@ -80,6 +87,12 @@ def to_array(
             f"{job.name}: it has no stretch of {preprocessing.seconds:g} s without a "
             "gap or a BAD annotation. Pass fewer seconds."
         )
+    # There is no report here, so say what one would have said.
+    faults = Counter(flaw for flaw in entry["flaws"] if flaw not in ("", TOO_LARGE))
+    for fault, count in faults.items():
+        logger.warning("%s: %d windows are flawed (%s).", job.name, count, fault)
+    for reason, count in entry["dropped"].items():
+        logger.warning("%s: %d windows were left out (%s).", job.name, count, reason)
     return np.concatenate(blocks)
 
 

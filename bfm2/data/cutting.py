@@ -13,6 +13,7 @@ from bfm2.data.windows import SFREQ, UNIT_VOLTS, Preprocessing, derive
 
 MICROVOLTS = UNIT_VOLTS * 1e6  # in one unit of the data
 CLEAN_UV = 100  # the papers pretrain on windows that stay below this
+TOO_LARGE = f"{CLEAN_UV} µV or more"
 DEAD_UV = 0.5  # a channel that spans less is not connected to a head
 SCALP_UV = (1, 5000)  # bounds on the typical span; a unit is wrong by 1000 or more
 
@@ -108,7 +109,7 @@ class Cutter:
             "NaN": lost.any(axis=1),
             "dead channel": flat.any(axis=1) | (high - low < DEAD_UV).any(axis=1),
             "channel marked bad": np.full(len(block), bool(self._bad)),
-            f"{CLEAN_UV} µV or more": peaks >= CLEAN_UV,
+            TOO_LARGE: peaks >= CLEAN_UV,
         }
         return windows, peaks, np.select([*flaws.values()], [*flaws], "").tolist()
 
@@ -128,7 +129,8 @@ class Cutter:
         x = signals.read(rows, first, stop)
         flat, lost = _inspect(x, rate, times - first / rate, settings.seconds)
         offsets = (starts - starts[0]).tolist()
-        for i in range(0, len(rows), 4):  # SciPy transforms four rows as fast as one
+        # SciPy transforms four rows as fast as one, so the last four may overlap.
+        for i in (*range(0, len(rows) - 4, 4), max(len(rows) - 4, 0)):
             y = resample_and_filter(
                 x[i : i + 4],
                 rate,

@@ -49,15 +49,13 @@ def open_edf(path: Path) -> Signals:
             f"the file holds {n_records}. Copy or export it again."
         )
 
-    def records(first: int, stop: int) -> np.ndarray:
-        # A fresh map each time, so that the pages of a long file do not pile up.
-        offset, shape = header.size + first * starts[-1], (stop - first, starts[-1])
-        return np.asarray(np.memmap(path, np.uint8, "r", offset, shape))
-
     def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
         count = header.counts[rows[0]]
         first, skip = divmod(start, count)
-        stored = records(first, -(-stop // count))
+        size = (-(-stop // count) - first) * starts[-1]
+        offset = header.size + first * starts[-1]
+        stored = np.fromfile(path, np.uint8, size, offset=offset)
+        stored = stored.reshape(-1, starts[-1])  # (records, bytes)
         x = np.empty((len(rows), len(stored), count), np.float32)
         for out, row in zip(x, rows, strict=True):
             gain, zero = _calibration(header, row)
@@ -66,27 +64,13 @@ def open_edf(path: Path) -> Signals:
             out *= gain
         return x.reshape(len(rows), -1)[:, skip : skip + stop - start]
 
-    texts: list[str] = []  # one for each record and annotation signal
-    rows = [row for row, label in enumerate(header.labels) if label in _ANNOTATIONS]
-    step = max(1, (1 << 26) // starts[-1])
-    for row in rows:
-        for first in range(0, n_records, step):
-            stored = records(first, min(first + step, n_records))
-            size = starts[row + 1] - starts[row]
-            text = stored[:, starts[row] : starts[row + 1]].copy().view(f"S{size}")
-            texts += [line.decode("latin-1") for line in text.ravel().tolist()]
-    clock = re.match(_TIME, texts[0]) if texts else None
-    origin = float(clock[0]) if clock else 0.0
-    # Most records hold only their own time, which is followed by no text.
-    worded = "\0".join(
-        text for text in texts if text.count("\x14") > 2 or "\x14\x14" not in text
-    )
-    annotations = [
-        (float(onset) - origin, float(duration or 0), text)
-        for onset, duration, words in _ANNOTATION.findall(worded)
-        for text in words.split("\x14")
-        if text
-    ]
+    texts = []  # one for each annotation signal and record
+    with path.open("rb", buffering=0) as stream:
+        for row, label in enumerate(header.labels):
+            for record in range(n_records if label in _ANNOTATIONS else 0):
+                stream.seek(header.size + record * starts[-1] + starts[row])
+                text = stream.read(starts[row + 1] - starts[row])
+                texts.append(text.rstrip(b"\0").decode("latin-1"))
 
     segments = [Segment(0.0, n_records * header.record_seconds, 0.0)]
     rates = [round(count / header.record_seconds, 9) for count in header.counts]
@@ -99,9 +83,9 @@ def open_edf(path: Path) -> Signals:
     }
     if header.n_records != n_records or extra:
         notes[None] = "longer than its header says, and read to its last whole record"
-    return Signals(
-        header.labels, rates, read, segments, annotations, files=[path], notes=notes
-    )
+    labels = ["" if label in _ANNOTATIONS else label for label in header.labels]
+    marks = _annotations(texts)
+    return Signals(labels, rates, read, segments, marks, files=[path], notes=notes)
 
 
 def _read_header(path: Path) -> _Header:
@@ -161,6 +145,20 @@ def _integers(stored: np.ndarray, width: int) -> np.ndarray:
     triples = stored.reshape(len(stored), -1, 3)
     top = triples[..., 2].view(np.int8).astype(np.int32)
     return top << 16 | triples[..., :2].view("<u2")[..., 0]
+
+
+def _annotations(texts: list[str]) -> list[tuple[float, float, str]]:
+    """Return onset, duration and text, with time counted from the first sample."""
+    clock = re.match(_TIME, texts[0]) if texts else None
+    origin = float(clock[0]) if clock else 0.0
+    # Most records hold only their clock, and need no parsing.
+    worded = [text for text in texts if text.partition("\x14")[2] != "\x14"]
+    return [
+        (float(onset) - origin, float(duration or 0), text)
+        for onset, duration, words in _ANNOTATION.findall("\0".join(worded))
+        for text in words.split("\x14")
+        if text
+    ]
 
 
 def _segments(texts: list[str], record_seconds: float, sfreq: float) -> list[Segment]:

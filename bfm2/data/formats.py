@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 from glob import escape
 from pathlib import Path
+from typing import TypeAlias
 
 import mne
 import numpy as np
@@ -14,7 +15,7 @@ from bfm2.data.hashing import EDF_SUFFIXES
 from bfm2.data.signals import Signals, from_mne
 from bfm2.data.tables import read_table, to_numbers
 
-MneData = mne.io.BaseRaw | mne.BaseEpochs
+MneData: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs
 
 _SUFFIXES = (
     ".edf", ".bdf", ".gdf", ".vhdr", ".ahdr", ".fif", ".fif.gz", ".set", ".cnt",

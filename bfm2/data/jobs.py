@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -11,7 +12,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-from bfm2.data.cutting import Cutter
+from bfm2.data.cutting import TOO_LARGE, Cutter
 from bfm2.data.formats import MneData, companions, open_signals
 from bfm2.data.hashing import digest, digest_files, files_within
 from bfm2.data.recordings import Recording, find_recordings
@@ -52,13 +53,12 @@ class Job:
             stats = [path.stat() for path in files_within(companions(recording.file))]
             inputs = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]
         given = vars(recording) | {"file": self.name, "read": _code(recording.read)}
-        given |= {name: float(given[name]) for name in ("margin", "min_seconds")}
         return digest(given, inputs, self.reject_uv)
 
     def run(self, path: Path) -> Entry:
         """Append the windows to a file, and return what became of the recording."""
         entry = self.blank_entry()
-        windows = self.windows(entry)
+        windows = self.windows(entry, identify=True)
         with path.open("ab") as stream:
             while True:
                 # Only reading is guarded: a full disk must stop the whole run.
@@ -75,8 +75,11 @@ class Job:
                     return entry
                 stream.write(block.astype("<f4", copy=False).data)
 
-    def windows(self, entry: Entry) -> Iterator[np.ndarray]:
-        """Yield blocks of the windows to keep, and fill in the entry on the way."""
+    def windows(self, entry: Entry, identify: bool = False) -> Iterator[np.ndarray]:
+        """Yield blocks of the windows to keep, and fill in the entry on the way.
+
+        To ``identify`` the recording takes a pass over all of it.
+        """
         recording, settings = self.recording, self.preprocessing
         source = recording.file if self.in_memory is None else self.in_memory
         signals = open_signals(source, recording.read)
@@ -91,7 +94,8 @@ class Job:
         entry["dropped"], entry["notes"] = dropped, cutter.notes
         if not slots and not dropped:
             entry["notes"].append(f"its {signals.seconds:g} s hold no whole window")
-        entry["recording"], entry["content"] = self._digests(signals)
+        if identify:
+            entry["recording"], entry["content"] = self._digests(signals)
 
         if self.quota:
             order = np.random.default_rng(self.seed).permutation(len(slots))
@@ -129,7 +133,7 @@ class Job:
 
     def _reason_to_drop(self, peak: float, flaw: str) -> str:
         if self.reject_uv is not None:
-            if flaw and "µV" not in flaw:
+            if flaw not in ("", TOO_LARGE):
                 return flaw
             if peak >= self.reject_uv:
                 return f"{self.reject_uv:g} µV or more"
@@ -175,8 +179,8 @@ def _describe(signals: Signals) -> list[Any]:
 
 
 def _raised_here(error: Exception) -> bool:
-    module = inspect.getinnerframes(error.__traceback__, 0)[-1].frame.f_globals
-    return str(module.get("__name__")).startswith("bfm2.")
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return str(frame.f_globals.get("__name__")).startswith("bfm2.")
 
 
 def _code(read: Any) -> str | None:

@@ -73,7 +73,9 @@ def prepare(
         raise ValueError(f"max_windows={max_windows!r} must be a positive integer.")
     out, limit = Path(out).expanduser(), int(max_windows or 0)
     jobs = list_jobs(source, settings, reject_uv and float(reject_uv))
-    code = digest_files(sorted(Path(__file__).parent.glob("*.py")))
+    # A store made by other code is rebuilt, so a stale one never passes for new.
+    modules = sorted(Path(__file__).parent.glob("*.py"))
+    code = digest_files(path for path in modules if path.stem != "simulate")
     draw = limit and [limit, int(seed)]
     key = digest(code, asdict(settings), draw, [job.key() for job in jobs])
 

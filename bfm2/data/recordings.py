@@ -17,6 +17,16 @@ from bfm2.data.tables import is_number, read_table, to_numbers
 Label = str | int | float | tuple[float, ...] | None
 Span = tuple[float, float, Label]
 
+ARRAY_REFUSED = (
+    "A bare array has no units, sample rate or channel names. Wrap it, in volts, in "
+    "mne.io.RawArray or mne.EpochsArray with mne.create_info(names, sfreq, 'eeg')."
+)
+# Column names that are surely meant as one of the manifest's, by how they begin.
+_MEANT = {
+    "subj": "subject", "label": "label", "onset": "onset", "start": "onset",
+    "duration": "duration", "end": "duration", "stop": "duration",
+}  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -69,8 +79,10 @@ class Recording:
                     f"{self.file.name}: each span needs a finite onset and a duration "
                     "that is not negative, in seconds."
                 )
-        if not self.margin >= 0:
-            raise ValueError(f"margin={self.margin!r} must not be negative.")
+        for name in ("margin", "min_seconds"):
+            object.__setattr__(self, name, float(getattr(self, name)))
+            if not getattr(self, name) >= 0:
+                raise ValueError(f"{self.file.name}: {name} must not be negative.")
 
 
 def _plain_label(label: Any) -> Label:
@@ -88,13 +100,13 @@ def find_recordings(
     source: str | Path | Recording | Iterable[Recording | str | Path],
 ) -> list[tuple[str, Recording]]:
     """List a source's recordings, each with its name: a path below their folder."""
-    roots = []
+    root = None
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         if not path.exists():
             raise FileNotFoundError(f"{path} does not exist. Check the path.")
         if path.is_dir() and not is_recording(path.name.lower(), set()):
-            recordings, roots = _scan(path), [path]
+            recordings, root = _scan(path), path
         elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
             recordings = read_manifest(path)
         else:
@@ -110,23 +122,25 @@ def find_recordings(
             f"There are no recordings{where}. Give EEG files (.edf, .bdf, .vhdr, .set, "
             ".fif, ...), a folder of them, or a manifest that lists them."
         )
-    # Not resolve(): a link's own name is the one that its user knows.
-    files = [Path(os.path.abspath(r.file)) for r in recordings]  # noqa: PTH100
-    folders = [os.path.abspath(r) for r in roots] or [f.parent for f in files]  # noqa: PTH100
-    root = os.path.commonpath(folders)
+    files = [_absolute(recording.file) for recording in recordings]
+    top = _absolute(root) if root else os.path.commonpath([f.parent for f in files])
     return [
-        (file.relative_to(root).as_posix(), recording)
+        (file.relative_to(top).as_posix(), recording)
         for file, recording in zip(files, recordings, strict=True)
     ]
 
 
-ARRAY_REFUSED = (
-    "A bare array has no units, sample rate or channel names. Wrap it, in volts, in "
-    "mne.io.RawArray or mne.EpochsArray with mne.create_info(names, sfreq, 'eeg')."
-)
+def _absolute(path: Path) -> Path:
+    # Not resolve(): a link's own name is the one that its user knows.
+    return Path(os.path.normpath(path.absolute()))
 
 
 def _from_path(path: str | Path) -> Recording:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(
+            f"A sequence must hold paths or Recordings, not {type(path).__name__}. "
+            "Save each Raw with raw.save() and list the files in a manifest."
+        )
     bids = re.match(r"sub-[A-Za-z0-9+]+(?=[_.])", Path(path).name)
     return Recording(Path(path), bids[0] if bids else None)
 
@@ -159,8 +173,8 @@ def read_manifest(path: str | Path) -> list[Recording]:
     table = read_table(path, ["file"], known)
     for column in table.columns.difference(known):
         # Ignoring "onset (s)" or "start" would silently label the whole file.
-        meant = re.match("subj|label|onset|duration|start|(end|stop)", column)
-        if meant and (table[_meaning(meant[0])] == "").all():
+        meant = re.match("|".join(_MEANT), column)
+        if meant and (table[_MEANT[meant[0]]] == "").all():
             raise ValueError(
                 f"{path.name} has a column {column!r}, which would be ignored. The "
                 "columns are file, subject, label, onset and duration (in seconds)."
@@ -205,8 +219,3 @@ def read_manifest(path: str | Path) -> list[Recording]:
         else Recording(file, subjects[file], spans=[(*t, x) for t, x in timed.items()])
         for file, timed in spans.items()
     ]
-
-
-def _meaning(prefix: str) -> str:
-    meanings = {"subj": "subject", "start": "onset", "end": "duration"}
-    return meanings.get(prefix, "duration" if prefix == "stop" else prefix)
