@@ -1,6 +1,29 @@
 from . import study as study
 from . import tasks as tasks
 from .data.prepare import prepare as prepare
+from .data.simulate import simulate_cohort as simulate_cohort
+from .data.windows import Preprocessing as Preprocessing
 from .data.windows import Windows as Windows
+from .estimators import Classifier as Classifier
+from .estimators import Regressor as Regressor
+from .evaluation.splits import grouped_folds as grouped_folds
+from .evaluation.splits import grouped_split as grouped_split
+from .inference import embed as embed
+from .inference import evaluate as evaluate
+from .inference import predict as predict
+from .model import Model as Model
+from .model import load as load
+from .model import untrained as untrained
+from .models.cbramod import CBraMod as CBraMod
+from .models.labram import LaBraM as LaBraM
+from .models.splitunet import SplitUNet as SplitUNet
+from .official import import_official as import_official
+from .sampling import sample as sample
+from .training.finetuning import finetune as finetune
+from .training.finetuning import finetune_grid as finetune_grid
+from .training.pretraining import pretrain as pretrain
+from .training.recipe import FineTuning as FineTuning
+from .training.recipe import Recipe as Recipe
+from .training.run_folder import read_record as read_record
 
 __version__: str

@@ -1,0 +1,46 @@
+"""Features that need no training, which any pretrained model should have to beat."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.fft import rfft, rfftfreq
+
+from bfm2.data.windows import SFREQ
+from bfm2.evaluation.spectra import BANDS, log_band_powers
+
+# Gamma stops short of the 50 Hz notch.
+_BANDS = list({**BANDS, "gamma": (30, 45)}.values())
+
+
+def band_power_features(x: Any) -> np.ndarray:
+    """Log power in five bands at each channel: (windows, channels × 5)."""
+    return log_band_powers(x, _BANDS).reshape(len(x), -1)
+
+
+def riemann_features(x: Any) -> np.ndarray:
+    """The matrix logarithm of each band's covariance, as one vector a window.
+
+    This is the log-Euclidean embedding of covariance matrices. Distances between the
+    vectors equal Frobenius distances between the logarithms.
+    """
+    _, channels, samples = x.shape
+    hz, (i, j) = rfftfreq(samples, 1 / SFREQ), np.triu_indices(channels)
+    vectors = []
+    for start in range(0, len(x), 64):
+        waves = rfft(np.asarray(x[start : start + 64], float), norm="forward")
+        parts = [waves[..., (low <= hz) & (hz < high)] for low, high in _BANDS]
+        covariances = [2 * (p @ p.conj().swapaxes(1, 2)).real for p in parts]
+        power, axes = np.linalg.eigh(np.stack(covariances, 1))
+        # A narrow band of a short window has fewer values than there are channels.
+        power = power + 1e-3 * power.mean(-1, keepdims=True) + 1e-12
+        logarithm = axes * np.log(power)[..., None, :] @ axes.swapaxes(2, 3)
+        upper = logarithm[..., i, j] * np.where(i == j, 1, np.sqrt(2))
+        vectors.append(upper.reshape(len(upper), -1))
+    return np.concatenate(vectors)
+
+
+BASELINES: dict[str, Callable[[Any], np.ndarray]] = {
+    "band-power": band_power_features,
+    "riemann": riemann_features,
+}

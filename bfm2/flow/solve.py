@@ -1,0 +1,45 @@
+"""Following a velocity field from noise to data."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchdiffeq import odeint
+
+from bfm2.flow.matching import Field
+
+#: Fixed-step methods, with the network evaluations that each step takes.
+FIXED_STEP = {"euler": 1, "midpoint": 2, "rk4": 4}
+ADAPTIVE = ("dopri5", "bosh3")
+
+
+@torch.no_grad()
+def integrate(
+    field: Field,
+    x_0: Tensor,
+    times: Sequence[float] = (0.0, 1.0),
+    method: str = "midpoint",
+    steps: int = 16,
+    tolerance: float = 1e-3,
+) -> Tensor:
+    """Solve ``dx/dt = field(x, t)`` from ``x_0``; return (len(times), *x_0.shape).
+
+    Fixed-step methods take ``steps`` equal steps from the first time to the last.
+    Adaptive ones hold the error of each step to ``tolerance``, relative and absolute.
+    """
+    t = torch.as_tensor(times, dtype=x_0.dtype, device=x_0.device)
+    options: dict[str, Any]
+    if method in ADAPTIVE:
+        options = {"step_t": t[-1:]}  # Land on the end: no training went past it.
+    elif method not in FIXED_STEP:
+        raise ValueError(f"method is {method!r}; use {[*FIXED_STEP, *ADAPTIVE]}.")
+    elif steps < 1:
+        raise ValueError(f"steps must be at least 1, not {steps}.")
+    else:
+        grid = torch.linspace(times[0], times[-1], steps + 1, dtype=t.dtype).to(t)
+        options = {"grid_constructor": lambda *_: grid}
+    return odeint(
+        lambda now, x: field(x, now.expand(len(x))).to(x.dtype),
+        x_0, t, method=method, options=options, rtol=tolerance, atol=tolerance,
+    )  # fmt: skip

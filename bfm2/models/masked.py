@@ -1,0 +1,84 @@
+"""The rivals' pretraining objectives. Each has the form of ``FlowMatching``."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Generator, Tensor, nn
+
+from bfm2.models.labram import LaBraM
+from bfm2.models.tokenizer import Tokenizer, spectrum_targets
+from bfm2.models.transformer import to_patches
+
+
+def masked_mean(losses: Tensor, mask: Tensor) -> Tensor:
+    """``losses[mask].mean()`` at a fixed shape, so that a GPU need not report back."""
+    return (losses * mask).sum() / mask.sum().clamp(min=1)
+
+
+class MaskedReconstruction(nn.Module):
+    """CBraMod's objective: hide each patch on a coin toss, and rebuild its samples."""
+
+    def __init__(self, network: nn.Module, channels: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.network = network
+
+    def draw(self, x: Tensor, generator: Generator) -> tuple[Tensor, ...]:
+        return x, torch.rand(to_patches(x).shape[:3], generator=generator) < 0.5
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        errors = (self.network(x, mask).float() - x).square()
+        return masked_mean(to_patches(errors).mean(-1), mask)
+
+
+class SpectrumPrediction(nn.Module):
+    """The tokenizer's objective: from the codes, predict amplitude and phase."""
+
+    def __init__(self, network: Tokenizer, channels: Sequence[str]) -> None:
+        super().__init__()
+        self.network, self.channels = network, channels
+
+    @torch.no_grad()
+    def start(self, x: Tensor, generator: Generator) -> None:
+        """Place the codebook among the encodings of some windows."""
+        z = torch.cat([self.network.directions(p, self.channels) for p in x.split(8)])
+        self.network.codebook.start_from(z.flatten(0, -2), generator)
+
+    def draw(self, x: Tensor, generator: Generator) -> tuple[Tensor, ...]:
+        return x, *spectrum_targets(x)
+
+    def forward(self, x: Tensor, amplitude: Tensor, phase: Tensor) -> Tensor:
+        said_amplitude, said_phase, commitment = self.network(x, self.channels)
+        return (
+            F.mse_loss(said_amplitude.float(), amplitude)
+            + F.mse_loss(said_phase.float(), phase)
+            + commitment
+        )
+
+
+class CodePrediction(nn.Module):
+    """LaBraM's objective: hide half the patches, name their codes, then swap halves."""
+
+    def __init__(
+        self, network: LaBraM, channels: Sequence[str], tokenizer: Tokenizer
+    ) -> None:
+        super().__init__()
+        self.network, self.channels = network, channels
+        self.tokenizer: Any = tokenizer.requires_grad_(False)
+
+    def draw(self, x: Tensor, generator: Generator) -> tuple[Tensor, ...]:
+        grid = to_patches(x).shape[:3]
+        ranks = torch.rand(grid, generator=generator).flatten(1).argsort(1)
+        return x, (ranks >= ranks.shape[1] // 2).view(grid)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        codes = self.tokenizer.codes(x, self.channels)
+        tokens = self.network.embed(x).repeat(2, 1, 1, 1)
+        both = self.network.fill_in(tokens, self.channels, torch.cat([mask, ~mask]))
+        # Each patch is hidden in exactly one of the two passes, and is scored there.
+        logits = self.network.predict(torch.where(mask[..., None], *both.chunk(2)))
+        losses = F.cross_entropy(
+            logits.flatten(0, 2).float(), codes.flatten(), reduction="none"
+        ).view_as(mask)
+        return masked_mean(losses, mask) + masked_mean(losses, ~mask)

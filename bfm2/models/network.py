@@ -1,0 +1,34 @@
+"""What every network offers to the rest of the library."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Network(nn.Module):
+    """A network that turns EEG into features."""
+
+    #: Input values in one pass on a CPU, which keeps a pass to a few gigabytes.
+    pass_size = 600_000
+    #: Prefixes of the parameters that ``encode`` does not use.
+    pretraining_only: tuple[str, ...] = ()
+    #: Prefixes of the parameters that start afresh when ``for_montage`` changes.
+    montage_specific: tuple[str, ...] = ()
+
+    @classmethod
+    def for_montage(
+        cls, settings: dict[str, Any], channels: Sequence[str]
+    ) -> dict[str, Any]:
+        """The settings with which the network can read these channels."""
+        return settings
+
+    def encode(self, x: Tensor, channels: Sequence[str]) -> Tensor:
+        """Map (batch, channels, samples) to (batch, features, electrodes, steps)."""
+        raise NotImplementedError
+
+    def windows_per_pass(self, shape: Sequence[int], device: torch.device) -> int:
+        """How many windows of shape (..., channels, samples) to take at a time."""
+        size = self.pass_size * (6 if device.type == "cuda" else 1)
+        return max(1, size // (shape[-2] * shape[-1]))

@@ -1,0 +1,1 @@
+"""One training loop for every objective, and the runs that it writes."""

@@ -1,0 +1,244 @@
+"""Fine-tuning on labelled windows, with every choice made on validation subjects."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Generator
+
+from bfm2.data.convert import to_array
+from bfm2.data.windows import Windows
+from bfm2.evaluation.splits import check_disjoint
+from bfm2.hardware import pick_device
+from bfm2.model import Model, Target, seeded
+from bfm2.models.heads import HEADS, SEQUENCE_LENGTH
+from bfm2.presets import get_preset
+from bfm2.training import loop
+from bfm2.training.batches import Batch, read_rows
+from bfm2.training.recipe import FineTuning
+from bfm2.training.run_folder import read_record
+from bfm2.training.supervised import (
+    Supervised,
+    describe_labels,
+    encode_labels,
+    pooled_passes,
+    predictions,
+    score,
+    sequences,
+)
+
+#: A frozen network's features are computed once, if they take no more bytes than this.
+FEATURE_MEMORY = 2**31
+
+
+def finetune(
+    model: Model,
+    train: Windows,
+    validation: Windows | None,
+    out: str | Path | None,
+    *,
+    epochs: int = 40,
+    regression: bool = False,
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    compile: bool | None = None,
+    save_every: float = 60,
+    **recipe: Any,
+) -> Model:
+    """Train a copy of ``model`` to predict the windows' labels, and return it.
+
+    The run in ``out`` resumes as in :func:`pretrain`; ``None`` saves nothing.
+
+    Parameters
+    ----------
+    model
+        Pretrained or not, on any montage. A head that fits the task is kept.
+    train, validation
+        Labelled windows of different subjects. The epoch that scores best on
+        ``validation`` is kept, or the last if that is ``None``.
+    regression
+        Whether the labels are measurements rather than classes.
+    **recipe
+        Fields of :class:`FineTuning` that differ from those of the model's paper.
+    """
+    chosen: FineTuning = get_preset(model.card.preset).finetuning.but(**recipe)
+    device, frozen = pick_device(device), chosen.last_blocks == 0
+    if validation is not None:
+        check_disjoint(train, validation)
+    with seeded(seed):
+        tuned = _with_head(model, train, chosen.head, regression).to(device)
+    for part in filter(None, (train, validation)):
+        tuned.card = tuned.card.having_seen(part)
+    target = tuned.card.target
+    assert target is not None
+    labels, runs = encode_labels(train.table["label"], target), _runs(train, target)
+    if regression:
+        truth = torch.from_numpy((labels - target.mean) / target.sd).float()
+    else:
+        truth = torch.from_numpy(labels)
+    weights = torch.ones(len(truth))
+    if chosen.balanced and not regression:
+        weights = len(truth) / (len(target.classes) * truth.bincount())[truth]
+    parts = {"train": train, "validation": validation}
+    cached = (
+        frozen
+        and 4 * target.size * sum(map(len, filter(None, parts.values())))
+        <= FEATURE_MEMORY
+    )
+
+    @cache
+    def inputs(part: str) -> Any:
+        data = to_array(parts[part], tuned.card.preprocessing)
+        if not cached:
+            return data
+        return torch.cat(
+            [p.cpu() for p in pooled_passes(tuned, data, HEADS[target.head])]
+        )
+
+    def draw(rows: np.ndarray, _: Generator) -> Batch:
+        picked = runs[rows].ravel()
+        x = inputs("train")[picked] if cached else read_rows(inputs("train"), picked)
+        return x.unflatten(0, (len(rows), -1)), truth[picked], weights[picked]
+
+    def validate(judged: Supervised) -> dict[str, float]:
+        assert validation is not None
+        files = validation.table["file"].to_numpy()
+        predicted = predictions(judged.model, inputs("validation"), files)
+        return score(validation.table["label"], predicted, target)
+
+    select = (
+        chosen.select
+        if len(target.classes) == 2
+        else chosen.select.replace("auroc", "kappa")
+    )
+    select = "r2" if regression else select
+    if validation is not None:  # Fail now, not after the first epoch.
+        guess = np.ones((len(validation), len(target.classes or target.mean)))
+        if select not in (known := score(validation.table["label"], guess, target)):
+            raise ValueError(f"select is {select!r}; use one of {[*known]}.")
+    per_epoch = math.ceil(len(runs) / chosen.batch_size)
+    per_pass = tuned.network.windows_per_pass(train.data.shape, device) // runs.shape[1]
+    identity = {
+        "model": model.identity,
+        "windows": train.identity,
+        "validation": validation and validation.identity,
+        "regression": regression,
+        "select_on": select,
+    }
+    job = loop.Job(
+        Supervised(tuned, frozen, chosen.label_smoothing), draw, len(runs),
+        len(runs) if cached else max(1, per_pass), chosen, epochs * per_epoch, seed,
+        identity, to_model=lambda trained: trained.model,
+        validate=validate if validation else None, validate_every=per_epoch,
+        select=select if validation else None, rate_of=_freeze_and_rate(tuned, chosen),
+    )  # fmt: skip
+    return loop.train(job, out, device, compile, save_every)
+
+
+def finetune_grid(
+    model: Model,
+    train: Windows,
+    validation: Windows,
+    out: str | Path,
+    *,
+    learning_rates: Sequence[float] = (5e-5, 1e-4, 2e-4),
+    heads: Sequence[str] = ("mean", "flatten"),
+    epochs: int = 40,
+    frozen_epochs: int = 0,
+    **options: Any,
+) -> tuple[Model, pd.DataFrame]:
+    """The paper's protocol: choose learning rate, pooling and epoch on ``validation``.
+
+    Returns the chosen model, and a table of each run's best epoch and validation score.
+    With ``frozen_epochs``, the grid trains heads on frozen features for that long, and
+    only its winner goes on to full fine-tuning. That is far cheaper, and is not what
+    the paper does. Other options go to :func:`finetune`.
+    """
+    rows: list[dict[str, Any]] = []
+
+    def run(start: Model, head: str, rate: float, frozen: bool) -> Model:
+        weights = "frozen" if frozen else "all"
+        folder = Path(out) / f"{weights}-{head}-{rate:g}"
+        stage = (
+            {"epochs": frozen_epochs, "last_blocks": 0}
+            if frozen
+            else {"epochs": epochs}
+        )
+        arguments = {**options, **stage, "head": head, "learning_rate": rate}
+        tuned = finetune(start, train, validation, folder, **arguments)
+        record, history = read_record(folder)
+        scores = history[record["settings"]["select_on"]].dropna().to_numpy()
+        best = {"epoch": scores.argmax() + 1, "score": scores.max(), "run": folder.name}
+        rows.append({"weights": weights, "head": head, "learning_rate": rate, **best})
+        return tuned
+
+    winner, best = model, None
+    for head, rate in product(heads, learning_rates):
+        tuned = run(model, head, rate, frozen=frozen_epochs > 0)
+        if best is None or rows[-1]["score"] > best["score"]:
+            winner, best = tuned, rows[-1]
+    if best is None:
+        raise ValueError("The grid needs at least one head and one learning rate.")
+    if frozen_epochs:
+        winner = run(winner, best["head"], best["learning_rate"], frozen=False)
+    return winner, pd.DataFrame(rows)
+
+
+def _with_head(model: Model, train: Windows, head: str, regression: bool) -> Model:
+    if head not in HEADS:
+        raise ValueError(f"head is {head!r}; use one of {[*HEADS]}.")
+    bare = model.for_windows(train.preprocessing)
+    size = next(pooled_passes(bare, train.data[:1], HEADS[head])).shape[1]
+    target = Target(head, size, **describe_labels(train.table["label"], regression))
+    tuned = Model(replace(bare.card, target=target))
+    tuned.network = bare.network
+    if (model.card.target, model.channels) == (target, tuned.channels):
+        tuned.head.load_state_dict(model.head.state_dict())
+    return tuned
+
+
+def _runs(train: Windows, target: Target) -> np.ndarray:
+    """The rows that make up each training example: one window, or a whole sequence."""
+    if target.head != "sequence":
+        return np.arange(len(train))[:, None]
+    runs = sequences(train.table["file"].to_numpy())
+    if not (whole := [rows for rows in runs if len(rows) == SEQUENCE_LENGTH]):
+        raise ValueError(f"No file has the {SEQUENCE_LENGTH} windows of a sequence.")
+    return np.stack(whole)
+
+
+def _freeze_and_rate(model: Model, recipe: FineTuning) -> Callable[[str], float]:
+    """Freeze what is not to be trained; return each parameter's relative rate."""
+    n_blocks = len(getattr(model.network, "blocks", ()))
+    if not n_blocks and (recipe.last_blocks or recipe.layer_decay != 1):
+        raise ValueError(f"{model.card.preset} has no transformer blocks to count.")
+
+    def from_top(name: str) -> int:
+        """1 for the last block, and n_blocks + 1 for the patch embedding."""
+        block = re.search(r"\bblocks\.(\d+)", name)
+        return n_blocks - int(block[1]) if block else n_blocks + 1
+
+    for name, parameter in model.network.named_parameters():
+        too_deep = (
+            recipe.last_blocks is not None and from_top(name) > recipe.last_blocks
+        )
+        if too_deep or name.startswith(model.network.pretraining_only):
+            parameter.requires_grad_(False)
+
+    def rate_of(name: str) -> float:
+        if name.startswith("model.head"):
+            return recipe.head_rate_factor
+        # LaBraM's own recipe exempts the time table from the decay.
+        return (
+            1.0 if name.endswith("time_table") else recipe.layer_decay ** from_top(name)
+        )
+
+    return rate_of

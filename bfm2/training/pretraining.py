@@ -1,0 +1,186 @@
+"""Pretraining without labels, by whichever objective belongs to the model."""
+
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from bfm2.data.windows import Windows
+from bfm2.evaluation.splits import check_disjoint, hold_out, subject_groups
+from bfm2.flow.matching import FlowMatching
+from bfm2.hardware import mixed_precision, pick_device
+from bfm2.model import Model, load, untrained
+from bfm2.models.masked import CodePrediction, MaskedReconstruction, SpectrumPrediction
+from bfm2.presets import get_preset
+from bfm2.training.batches import Batch, generator, read_rows
+from bfm2.training.loop import Job, train
+from bfm2.training.run_folder import STATE_FILE
+
+OBJECTIVES: dict[str, Any] = {
+    "splitunet": FlowMatching,
+    "cbramod": MaskedReconstruction,
+    "labram": CodePrediction,
+    "labram-tokenizer": SpectrumPrediction,
+}
+VALIDATION_WINDOWS = 128
+
+
+def pretrain(
+    windows: Windows,
+    out: str | Path,
+    *,
+    model: str = "splitunet-small",
+    steps: int = 2000,
+    validation: Windows | float = 0.1,
+    settings: dict[str, Any] | None = None,
+    tokenizer: Model | None = None,
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    compile: bool | None = None,
+    save_every: float = 60,
+    **recipe: Any,
+) -> Model:
+    """Pretrain a model on the clean windows, and return it.
+
+    Calling it again resumes the run in ``out``, and more ``steps`` continue it. Other
+    settings or data are refused. Under ``torchrun`` the processes share each batch.
+
+    Parameters
+    ----------
+    windows
+        From :func:`prepare`. Those that are not ``clean`` are skipped.
+    out
+        Folder for the checkpoint, the record and the losses.
+    model
+        A preset, such as ``"splitunet"`` (the paper's) or ``"cbramod-small"``.
+    steps
+        Optimiser steps in all.
+    validation
+        Windows of other subjects, or the share of subjects to hold out. A share holds
+        out nobody if there are no subject ids, or only one subject.
+    settings
+        Arguments of the network that differ from the preset's.
+    tokenizer
+        For LaBraM. By default one is trained first, for as many steps.
+    seed
+        Decides the first weights, the batches and the noise.
+    device
+        By default a GPU if there is one, where training is in mixed precision.
+    compile
+        Whether to use ``torch.compile``; by default, from 5,000 steps on a GPU.
+    save_every
+        Seconds between checkpoints.
+    **recipe
+        Fields of :class:`Recipe` that differ from the preset's.
+    """
+    preset, device = get_preset(model), pick_device(device)
+    if preset.pretraining is None:
+        raise ValueError(
+            f"{model} learns from labels only; use finetune or Classifier."
+        )
+    chosen = preset.pretraining.but(**recipe)
+    training, held_out = _divide(windows, validation, seed)
+    start = untrained(model, windows.preprocessing, settings=settings, seed=seed)
+    card, extras = start.card.having_seen(training), {}
+    if preset.tokenizer:
+        tokenizer = tokenizer or _own_tokenizer(
+            training, Path(out), model=preset.tokenizer, steps=steps, seed=seed,
+            validation=held_out or 0, device=device, compile=compile,
+            save_every=save_every,
+        )  # fmt: skip
+        _check_codebook(start, tokenizer)
+        extras = {"tokenizer": deepcopy(tokenizer.network)}
+        card = card.having_seen(tokenizer.card)
+    elif tokenizer:
+        raise ValueError(f"{model} uses no tokenizer.")
+    start.card = card
+    objective = OBJECTIVES[preset.architecture](start.network, start.channels, **extras)
+    per_pass = start.network.windows_per_pass(training.data.shape, device)
+    if hasattr(objective, "start"):
+        objective.start(_spread(training), generator(seed))
+
+    def draw(rows: np.ndarray, source: Generator) -> Batch:
+        return objective.draw(read_rows(training.data, rows), source)
+
+    def validate(judged: Any) -> dict[str, float]:
+        """The same windows, noise and masks each time, so that scores compare."""
+        assert held_out is not None
+        x, source, total = _spread(held_out), generator(0), 0.0
+        for part in x.split(chosen.micro_batch or per_pass):
+            batch = [tensor.to(device) for tensor in judged.draw(part, source)]
+            with mixed_precision(device):
+                total += judged(*batch).item() * len(part) / len(x)
+        return {"validation_loss": total}
+
+    def to_model(trained: Any) -> Model:
+        start.network = trained.network
+        return start.eval()
+
+    identity = {
+        "model": model,
+        "network": card.settings,
+        "windows": training.identity,
+        "validation": held_out and held_out.identity,
+        "tokenizer": tokenizer and tokenizer.identity,
+    }
+    job = Job(
+        objective, draw, len(training), per_pass, chosen, steps, seed, identity, to_model,
+        validate=validate if held_out else None, validate_every=max(50, steps // 20),
+    )  # fmt: skip
+    return train(job, out, device, compile, save_every)
+
+
+def _divide(
+    windows: Windows, validation: Windows | float, seed: int
+) -> tuple[Windows, Windows | None]:
+    training = _clean(windows)
+    if isinstance(validation, Windows):
+        if validation.preprocessing != windows.preprocessing:
+            raise ValueError(
+                "The validation windows were prepared with other settings."
+            )
+        check_disjoint(windows, validation)
+        return training, _clean(validation)
+    known = training.table["subject"].notna().any()
+    if validation and known and subject_groups(training).max() > 0:
+        return hold_out(training, validation, seed)
+    return training, None
+
+
+def _clean(windows: Windows) -> Windows:
+    if not isinstance(windows, Windows):
+        raise TypeError(f"Expected windows from bfm2.prepare, not {type(windows)}.")
+    if not windows.table["clean"].any():
+        raise ValueError(
+            f"None of the {len(windows)} windows is clean, and pretraining skips the "
+            "others. windows.report says why; shorter windows pass more often."
+        )
+    return windows.select(windows.table["clean"].to_numpy())
+
+
+def _spread(windows: Windows) -> Tensor:
+    """A fixed sample, taken evenly from first to last."""
+    count = min(len(windows), VALIDATION_WINDOWS)
+    return read_rows(windows.data, np.linspace(0, len(windows) - 1, count).astype(int))
+
+
+def _own_tokenizer(windows: Windows, out: Path, **arguments: Any) -> Model:
+    if (out / STATE_FILE).exists():  # Its codes are in use, so it is finished for good.
+        return load(out / "tokenizer")
+    return pretrain(windows, out / "tokenizer", **arguments)
+
+
+def _check_codebook(model: Model, tokenizer: Model) -> None:
+    if tokenizer.card.architecture != "labram-tokenizer":
+        raise ValueError(f"{tokenizer.card.preset} is not a tokenizer.")
+    predicted, known = (
+        m.card.settings.get("n_codes", 8192) for m in (model, tokenizer)
+    )
+    if predicted != known:
+        raise ValueError(
+            f"The model predicts {predicted} codes and the tokenizer has {known}; "
+            f"pass settings={{'n_codes': {known}}}."
+        )
