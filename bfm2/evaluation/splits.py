@@ -160,13 +160,15 @@ def _require_subjects(windows: Windows) -> None:
 
 
 def _classes(labels: pd.Series) -> np.ndarray:
-    """Number the classes; missing and continuous labels all fall in one."""
-    codes, values = pd.factorize(labels, use_na_sentinel=False)
+    """Number the classes; continuous labels all fall in one."""
+    values = labels.unique()
     continuous = any(
         isinstance(value, tuple) or (isinstance(value, float) and value % 1 > 0)
         for value in values
     )
-    return np.zeros_like(codes) if continuous or len(values) > _MAX_CLASSES else codes
+    if continuous or len(values) > _MAX_CLASSES:
+        return np.zeros(len(labels), dtype=int)
+    return np.unique([str(label) for label in labels], return_inverse=True)[1]
 
 
 def _deal(windows: Windows, shares: Sequence[float], seed: int) -> np.ndarray:

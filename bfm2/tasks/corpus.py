@@ -1,7 +1,6 @@
 """Unlabelled windows for pretraining, without the people that benchmarks test on."""
 
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 from bfm2.data.cutting import CLEAN_UV
@@ -58,14 +57,12 @@ def pretraining_corpus(
         raise ValueError(f"There is no corpus named {name!r}. Choose open or tueg.")
     # MAT and Mumtaz have the same channels and filters.
     settings = asdict(TASKS["mat" if name == "open" else "tueg"].preprocessing)
-    cut = partial(
-        prepare,
-        **settings | {"seconds": seconds},
-        reject_uv=CLEAN_UV,
-        max_windows=max_windows,
-        seed=seed,
-        n_jobs=n_jobs,
-    )
+    settings["seconds"] = seconds
+    settings |= {"reject_uv": CLEAN_UV, "max_windows": max_windows, "seed": seed}
+
+    def cut(recordings: list[Recording], folder: str | Path) -> Windows:
+        return prepare(recordings, folder, **settings, n_jobs=n_jobs)
+
     if name == "tueg":
         parts = hold_out(cut(_tueg_recordings(root), out), 0.02, seed)
         return without_copies(parts[0]), without_copies(parts[1])

@@ -198,6 +198,7 @@ _TASKS = (
         seconds=10,
         classes=("background", "seizure"),
         spans=seizures.chb_spans,
+        read=seizures.read_chb,
         may_fail=("chb12_27.edf", "chb12_28.edf", "chb12_29.edf"),
         count=Count(326_993, published.with_extra_positives, tolerance=0.02, files=686),
         split=by_number((21, 22), (23, 24)),

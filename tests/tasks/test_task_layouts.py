@@ -111,6 +111,7 @@ def test_chb_mit(tmp_path, run):
         "FP2 F8 T8 P8 O2",
     ]
     labels = ["-".join(c.split()[i : i + 2]) for c in chains for i in range(4)]
+    labels += ["ECG", "T8-P8"]
     for name in ("chb01_03", "chb02_16+", "chb17a_03", "chb21_19", "chb24_01"):
         file = tmp_path / f"chbmit/1.0.0/{name[:5]}/{name}.edf"
         write_edf(file, labels, 256, 50, in_turn([0, 1, 1, 1, 0], 10))

@@ -59,7 +59,7 @@ def test_another_count_than_the_published_one_is_an_error(root):
 
 def test_copies_are_counted_as_published_and_then_kept_once(root, monkeypatch):
     monkeypatch.setitem(TASKS, "mumtaz", replace(TASKS["mumtaz"], count=Count(22)))
-    mumtaz = load("mumtaz", root / "out", root=root, n_jobs=1)
+    mumtaz = load("mumtaz", root / "out", root=root)
     assert_planted(mumtaz.windows, [0] * 10 + [1] * 6)
     assert mumtaz.windows.table["label"].tolist() == [0] * 10 + [1] * 6
     assert mumtaz.missing == ()

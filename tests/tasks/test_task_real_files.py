@@ -10,7 +10,7 @@ from bfm2.data.channels import PAPER_CHANNELS, find_channels
 from bfm2.data.edf import open_edf
 from bfm2.evaluation.splits import check_disjoint
 from bfm2.tasks import LOCKED_SUBJECTS, TASKS, load, pretraining_corpus
-from bfm2.tasks.readers.seizures import chb_seizures, siena_seizures
+from bfm2.tasks.readers.seizures import chb_seizures, read_chb, siena_seizures
 
 
 def need(path):
@@ -109,8 +109,7 @@ def test_real_headers_have_the_channels_and_the_clock(real_data, tmp_path):
     chb = need(real_data / "headers-only/chbmit/chb05/chb05_01.edf")
     found = find_channels(TASKS["siena"].channels, open_edf(siena).labels)
     assert found == [(row, None) for row in range(29)]
-    # The last signal repeats T8-P8.
-    found = find_channels(TASKS["chb-mit"].channels, open_edf(chb).labels[:-1])
+    found = find_channels(TASKS["chb-mit"].channels, read_chb(chb).ch_names)
     assert [row for row, _ in found] == [*range(4), *range(12, 16), *range(4, 12)]
 
     shutil.copy(real_data / "siena/1.0.0/PN00/Seizures-list-PN00.txt", tmp_path)

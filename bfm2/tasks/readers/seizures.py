@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import mne
+
 from bfm2.data.edf import open_edf
 
 from .common import Spans, consecutive, edf_header
@@ -58,6 +60,12 @@ def siena_spans(file: Path) -> Spans:
 def chb_spans(file: Path) -> Spans:
     """Label each 10 s of a CHB-MIT recording."""
     return _label_grid(file, chb_seizures(file))
+
+
+def read_chb(file: Path) -> mne.io.BaseRaw:
+    """Read a recording, with the first of its two T8-P8 channels."""
+    raw = mne.io.read_raw_edf(file, verbose="error")
+    return raw.drop_channels("T8-P8-1", on_missing="ignore")
 
 
 def chb_patient(file: Path, subject: str) -> str:
