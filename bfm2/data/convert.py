@@ -12,9 +12,9 @@ import numpy as np
 
 from bfm2.data.channels import find_channels
 from bfm2.data.cutting import TOO_LARGE
-from bfm2.data.formats import MneData
+from bfm2.data.formats import EPOCHS_SUFFIXES, MneData
 from bfm2.data.jobs import list_jobs
-from bfm2.data.recordings import ARRAY_REFUSED
+from bfm2.data.sources import ARRAY_REFUSED
 from bfm2.data.windows import (
     SFREQ,
     UNIT_VOLTS,
@@ -60,6 +60,8 @@ def to_array(
             f"Expected Windows, a Raw, Epochs or a path, not {type(source).__name__}. "
             + ARRAY_REFUSED
         )
+    if isinstance(source, str | Path) and str(source).endswith(EPOCHS_SUFFIXES):
+        source = mne.read_epochs(source, verbose="error")
     if isinstance(source, mne.BaseEpochs):
         sfreq = source.info["sfreq"]
         if sfreq == SFREQ and source.info["description"] == _stamp(preprocessing):

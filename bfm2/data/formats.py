@@ -1,8 +1,12 @@
 """Which files are recordings, and opening one in any format that MNE reads."""
 
 import re
+import shutil
+import tempfile
 import warnings
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from glob import escape
 from pathlib import Path
 from typing import TypeAlias
@@ -17,6 +21,7 @@ from bfm2.data.tables import read_table, to_numbers
 
 MneData: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs
 
+EPOCHS_SUFFIXES = ("epo.fif", "epo.fif.gz")
 _SUFFIXES = (
     ".edf", ".bdf", ".gdf", ".vhdr", ".ahdr", ".fif", ".fif.gz", ".set", ".cnt",
     ".mff", ".mefd", ".nxe", ".cdt", ".nedf", ".lay", ".ns3",
@@ -44,7 +49,7 @@ def companions(path: Path) -> list[Path]:
         found.update(path.parent.glob(f"{escape(path.stem)}.*"))
         found.update(path.parent.glob(f"{escape(path.stem)}-[0-9]*.fif"))
         found.update(path.parent / name for name in _brainvision(path, r"\w+File"))
-    return sorted(found)
+    return sorted(other for other in found if other == path or other.is_file())
 
 
 def open_signals(
@@ -98,10 +103,12 @@ def _is_discontinuous(path: Path) -> bool:
 
 
 def _read_with_mne(path: Path) -> MneData:
+    if path.suffix != path.suffix.lower():
+        return _read_upper_case(path)
     name = path.name.lower()
     if name.endswith(".data"):
         return mne.io.read_raw_nicolet(path, ch_type="eeg")
-    if name.endswith(("epo.fif", "epo.fif.gz")):
+    if name.endswith(EPOCHS_SUFFIXES):
         return mne.read_epochs(path)
     if name.endswith(".cnt"):
         with path.open("rb") as stream:
@@ -114,6 +121,25 @@ def _read_with_mne(path: Path) -> MneData:
         if name.endswith(".set"):
             return mne.read_epochs_eeglab(path)
         raise
+
+
+def _read_upper_case(path: Path) -> MneData:
+    """Several of MNE's readers insist on lower-case suffixes, so give them links."""
+    lower = path.with_suffix(path.suffix.lower())
+    if lower.exists() and lower.samefile(path):  # the file system ignores case
+        return _read_with_mne(lower)
+    links = Path(tempfile.mkdtemp())
+    try:
+        for file in (path, *companions(path)):
+            for name in {file.name, file.stem + file.suffix.lower()}:
+                with suppress(FileExistsError):
+                    (links / name).symlink_to(file.resolve())
+        data = _read_with_mne(links / lower.name)
+    except BaseException:
+        shutil.rmtree(links)
+        raise
+    weakref.finalize(data, shutil.rmtree, links)
+    return data
 
 
 def _read_neuroscan(path: Path) -> mne.io.BaseRaw:

@@ -15,8 +15,9 @@ import numpy as np
 from bfm2.data.cutting import TOO_LARGE, Cutter
 from bfm2.data.formats import MneData, companions, open_signals
 from bfm2.data.hashing import digest, digest_files, files_within
-from bfm2.data.recordings import Recording, find_recordings
+from bfm2.data.recordings import Recording
 from bfm2.data.signals import Signals, from_mne
+from bfm2.data.sources import find_recordings
 from bfm2.data.store import Entry
 from bfm2.data.tiling import tile
 from bfm2.data.windows import Preprocessing
@@ -146,9 +147,9 @@ class Job:
             content = _describe(signals)
             return digest_files(files) if files else content[0], digest(content)
         samples = digest_files(files)
-        headers = digest_files(
-            p for p in companions(self.recording.file) if p not in files
-        )
+        others = (path.resolve() for path in companions(self.recording.file))
+        hashed = {path.resolve() for path in signals.files}
+        headers = digest_files(path for path in others if path not in hashed)
         return samples, digest(samples, headers, _code(self.recording.read))
 
     def blank_entry(self) -> Entry:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from math import ceil
 from pathlib import Path
+from uuid import uuid4
 
 import joblib
 import numpy as np
@@ -116,8 +117,8 @@ def _write(
     alone = min(joblib.effective_n_jobs(n_jobs), len(jobs) - done) <= 1
     # One process appends to the draft itself; several each write a part to be joined.
     parts = [
-        draft.samples if alone else draft.scratch / f"{i}.part"
-        for i in range(done, len(jobs))
+        draft.samples if alone else draft.scratch / f"{uuid4().hex}.part"
+        for _ in range(done, len(jobs))
     ]
     for stale in draft.scratch.glob("*.part"):
         stale.unlink()
@@ -130,7 +131,7 @@ def _write(
         progress = tqdm(
             entries, "Preparing", len(jobs), False, initial=done, delay=2, disable=None
         )
-        for part, entry in zip(parts, progress, strict=False):
+        for entry, part in zip(progress, parts, strict=False):
             if draft.n_windows == limit:
                 continue  # It was already under way when the draw became full.
             if not alone:

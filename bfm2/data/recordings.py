@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from math import inf, isfinite
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bfm2.data.formats import MneData, is_recording
-from bfm2.data.tables import is_number, read_table, to_numbers
+from bfm2.data.manifest import read_manifest
 
 Label = str | int | float | tuple[float, ...] | None
 Span = tuple[float, float, Label]
@@ -21,11 +21,6 @@ ARRAY_REFUSED = (
     "A bare array has no units, sample rate or channel names. Wrap it, in volts, in "
     "mne.io.RawArray or mne.EpochsArray with mne.create_info(names, sfreq, 'eeg')."
 )
-# Column names that are surely meant as one of the manifest's, by how they begin.
-_MEANT = {
-    "subj": "subject", "label": "label", "onset": "onset", "start": "onset",
-    "duration": "duration", "end": "duration", "stop": "duration",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -108,7 +103,10 @@ def find_recordings(
         if path.is_dir() and not is_recording(path.name.lower(), set()):
             recordings, root = _scan(path), path
         elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
-            recordings = read_manifest(path)
+            recordings = [
+                Recording(file, subject or _bids_subject(file), label, spans)
+                for file, subject, label, spans in read_manifest(path)
+            ]
         else:
             recordings = [_from_path(path)]
     elif isinstance(source, np.ndarray):
@@ -141,8 +139,7 @@ def _from_path(path: str | Path) -> Recording:
             f"A sequence must hold paths or Recordings, not {type(path).__name__}. "
             "Save each Raw with raw.save() and list the files in a manifest."
         )
-    bids = re.match(r"sub-[A-Za-z0-9+]+(?=[_.])", Path(path).name)
-    return Recording(Path(path), bids[0] if bids else None)
+    return Recording(Path(path), _bids_subject(Path(path)))
 
 
 def _scan(root: Path) -> list[Recording]:
@@ -162,60 +159,7 @@ def _scan(root: Path) -> list[Recording]:
     return [_from_path(path) for path in sorted(found)]
 
 
-def read_manifest(path: str | Path) -> list[Recording]:
-    """Read a table with the columns file, subject, label, onset and duration.
-
-    Only ``file`` is required, and is relative to the manifest. A file may have many
-    rows, each a span. Labels are numbers if every label is one, and strings otherwise.
-    """
-    path = Path(path)
-    known = ("subject", "label", "onset", "duration")
-    table = read_table(path, ["file"], known)
-    for column in table.columns.difference(known):
-        # Ignoring "onset (s)" or "start" would silently label the whole file.
-        meant = re.match("|".join(_MEANT), column)
-        if meant and (table[_MEANT[meant[0]]] == "").all():
-            raise ValueError(
-                f"{path.name} has a column {column!r}, which would be ignored. The "
-                "columns are file, subject, label, onset and duration (in seconds)."
-            )
-    onsets = to_numbers(table, "onset").fillna(0)
-    durations = to_numbers(table, "duration").fillna(inf)
-    labels: list[Any] = [label or None for label in table["label"]]
-    if all(is_number(label) for label in labels if label):
-        numbers = to_numbers(table, "label")
-        kind = int if (numbers.dropna() % 1 == 0).all() else float
-        labels = [None if pd.isna(number) else kind(number) for number in numbers]
-
-    subjects: dict[Path, str] = {}
-    spans: dict[Path, dict[tuple[float, float], Label]] = {}
-    columns = (table.index, table["file"], table["subject"], onsets, durations, labels)
-    for line, name, subject, onset, duration, label in zip(*columns, strict=True):
-        where = f"{path.name}, line {line}"
-        file = path.parent / Path(name.replace("\\", "/")).expanduser()
-        if not name or not file.exists():
-            raise FileNotFoundError(
-                f"{where}: there is no file {name!r}. Give each path in full, or "
-                "relative to the manifest."
-            )
-        if onset < 0 or duration <= 0:
-            raise ValueError(
-                f"{where}: the onset is negative or the duration is not positive. Give "
-                "both in seconds, counted from the start of the recording."
-            )
-        if subjects.setdefault(file, subject) != subject:
-            raise ValueError(
-                f"{where}: {name} has the subject {subject!r} here and "
-                f"{subjects[file]!r} above. Give it the same one in every row."
-            )
-        if spans.setdefault(file, {}).setdefault((onset, duration), label) != label:
-            raise ValueError(
-                f"{where}: the same stretch of {name} has another label above. Remove "
-                "one row, or give each its own onset and duration."
-            )
-    return [
-        Recording(file, subjects[file], label=timed[0, inf])
-        if list(timed) == [(0, inf)]
-        else Recording(file, subjects[file], spans=[(*t, x) for t, x in timed.items()])
-        for file, timed in spans.items()
-    ]
+def _bids_subject(path: Path) -> str | None:
+    """Return the subject, such as "sub-01", that a BIDS file name begins with."""
+    match = re.match(r"sub-[A-Za-z0-9+]+(?=[_.])", path.name)
+    return match[0] if match else None

@@ -59,6 +59,22 @@ class Signals:
     are_trials: bool = False
     notes: dict[int | None, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # Split where the recording was cut or paused, so that no filter runs across.
+        cuts = set()
+        for onset, duration, text in self.annotations:
+            if text.lower().startswith(_BREAKS):
+                is_filler = text.lower() == "bad_acq_skip"  # a stretch of zeros
+                cuts |= {onset, onset + duration if is_filler else onset}
+        rate, whole, self.segments = max(self.rates), self.segments, []
+        for onset, duration, stored in whole:
+            n_samples = round(duration * rate)
+            inside = {min(max(round((t - onset) * rate), 0), n_samples) for t in cuts}
+            self.segments += [
+                Segment(onset + a / rate, (b - a) / rate, stored + a / rate)
+                for a, b in pairwise(sorted({0, *inside, n_samples}))
+            ]
+
     @property
     def seconds(self) -> float:
         """The length of the stored samples."""
@@ -85,7 +101,7 @@ def from_mne(source: mne.io.BaseRaw | mne.BaseEpochs) -> Signals:
     if are_trials := isinstance(source, mne.BaseEpochs):
         trials = source.get_data(copy=False, verbose="error")
         n_times = trials.shape[-1]
-        edges = np.arange(len(trials) + 1) * n_times
+        edges = [i * n_times for i in range(len(trials) + 1)]
 
         def volts(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
             first, offset = divmod(start, n_times)
@@ -100,14 +116,8 @@ def from_mne(source: mne.io.BaseRaw | mne.BaseEpochs) -> Signals:
                 marks.onset, marks.duration, marks.description, strict=True
             )
         ]
-        cuts = [0, source.n_times]
-        for onset, duration, text in annotations:
-            if text.lower().startswith(_BREAKS):
-                cuts.append(round(onset * sfreq))
-                if text.lower() == "bad_acq_skip":  # a stretch that MNE fills with 0
-                    cuts.append(round((onset + duration) * sfreq))
-        edges = np.unique(np.clip(cuts, 0, source.n_times))
-        files = [Path(name) for name in source.filenames if name]
+        edges = [0, int(source.n_times)]
+        files = [Path(name).resolve() for name in source.filenames if name]
 
         def volts(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
             return source.get_data(list(rows), start, stop, verbose="error")
@@ -116,11 +126,10 @@ def from_mne(source: mne.io.BaseRaw | mne.BaseEpochs) -> Signals:
         with np.errstate(over="ignore"):  # infinities are dealt with like NaN
             return (volts(rows, start, stop) / UNIT_VOLTS).astype(np.float32)
 
-    if len(edges) < 2:
+    if edges[-1] == 0:
         raise ValueError("it holds no samples. Export or copy it again.")
     segments = [
-        Segment(a / sfreq, (b - a) / sfreq, a / sfreq)
-        for a, b in pairwise(edges.tolist())
+        Segment(a / sfreq, (b - a) / sfreq, a / sfreq) for a, b in pairwise(edges)
     ]
     labels, bads = list(source.ch_names), list(source.info["bads"])
     rates = [sfreq] * len(labels)

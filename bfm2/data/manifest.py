@@ -1,0 +1,87 @@
+"""A table that gives files their subjects and labels."""
+
+import re
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bfm2.data.tables import is_number, read_table, to_numbers
+
+# Column names that are surely meant as one of the manifest's, by how they begin.
+_MEANT = {
+    "subj": "subject", "label": "label", "onset": "onset", "start": "onset",
+    "duration": "duration", "end": "duration", "stop": "duration",
+}  # fmt: skip
+
+
+def read_manifest(path: str | Path) -> list[tuple[Path, str, Any, Any]]:
+    """Read a table with the columns file, subject, label, onset and duration.
+
+    Only ``file`` is required, and is relative to the manifest. A file may have many
+    rows, each a span. Labels are numbers if every label is one, and strings otherwise.
+
+    Returns
+    -------
+    For each file: its path, its subject, and either its label or its spans.
+    """
+    path = Path(path)
+    known = ("subject", "label", "onset", "duration")
+    table = read_table(path, ["file"], known)
+    for column in table.columns.difference(known):
+        # Ignoring "onset (s)" or "start" would silently label the whole file.
+        meant = re.match("|".join(_MEANT), column)
+        if meant and (table[_MEANT[meant[0]]] == "").all():
+            raise ValueError(
+                f"{path.name} has a column {column!r}, which would be ignored. The "
+                "columns are file, subject, label, onset and duration (in seconds)."
+            )
+    onsets = to_numbers(table, "onset").fillna(0)
+    durations = to_numbers(table, "duration").fillna(inf)
+    labels: list[Any] = [label or None for label in table["label"]]
+    if all(is_number(label) for label in labels if label):
+        numbers = to_numbers(table, "label")
+        kind = int if (numbers.dropna() % 1 == 0).all() else float
+        labels = [None if pd.isna(number) else kind(number) for number in numbers]
+
+    subjects: dict[Path, str] = {}
+    spans: dict[Path, dict[tuple[float, float], Any]] = {}
+    columns = (table.index, table["file"], table["subject"], onsets, durations, labels)
+    for line, name, subject, onset, duration, label in zip(*columns, strict=True):
+        where = f"{path.name}, line {line}"
+        file = path.parent / Path(name.replace("\\", "/")).expanduser()
+        if not name or not file.exists():
+            raise FileNotFoundError(
+                f"{where}: there is no file {name!r}. Give each path in full, or "
+                "relative to the manifest."
+            )
+        if onset < 0 or duration <= 0:
+            raise ValueError(
+                f"{where}: the onset is negative or the duration is not positive. Give "
+                "both in seconds, counted from the start of the recording."
+            )
+        if subjects.setdefault(file, subject) != subject:
+            raise ValueError(
+                f"{where}: {name} has the subject {subject!r} here and "
+                f"{subjects[file]!r} above. Give it the same one in every row."
+            )
+        if spans.setdefault(file, {}).setdefault((onset, duration), label) != label:
+            raise ValueError(
+                f"{where}: the same stretch of {name} has another label above. Remove "
+                "one row, or give each its own onset and duration."
+            )
+    recordings = []
+    for file, timed in spans.items():
+        if list(timed) == [(0, inf)]:
+            recordings.append((file, subjects[file], timed[0, inf], None))
+            continue
+        endless = min((onset for onset, length in timed if length == inf), default=inf)
+        if sum(onset + length > endless for onset, length in timed) > 1:
+            raise ValueError(
+                f"{path.name}: a row for {file.name} has no duration, so it runs to "
+                "the end and over another row. Give it a duration."
+            )
+        listed = [(onset, length, label) for (onset, length), label in timed.items()]
+        recordings.append((file, subjects[file], None, listed))
+    return recordings

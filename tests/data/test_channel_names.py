@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from bfm2.data.channels import PAPER_CHANNELS, canonical, find_channels
+from bfm2.data.windows import derive
+
+NEWER = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
+OTHERS = ["ECG", "EOG Fp1", "EMG C3", "Status", "-", ".", "EEG A2-A1", "POL $A1", "Fpz"]
+
+
+@pytest.mark.parametrize(
+    ("label", "name"),
+    [
+        ("EEG FP1-REF", "Fp1"),
+        ("EEG Fp1-LE", "Fp1"),
+        ("Fcz.", "FCz"),
+        ("T7..", "T3"),
+        ("Po7.", "PO7"),
+        ("AFP3H", "AFp3h"),
+        ("EEG C4-M1", "C4-A1"),
+        ("T8-P8-1", "T4-T6"),
+        ("FP1 - F7", "Fp1-F7"),
+        ("ECG ECG", "ECG ECG"),
+    ],
+)
+def test_canonical(label, name):
+    assert canonical(label) == name
+    assert canonical(name) == name
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_spelling_order_and_company_gives_the_same_channels(seed):
+    rng = np.random.default_rng(seed)
+    reference = rng.choice(["", "-REF", "-Ref", "-LE", "-AVG", "_ref", ".", ".."])
+
+    def respell(name):
+        name = NEWER.get(name, name) if rng.random() < 0.5 else name
+        name = rng.choice([name, name.upper(), name.lower()])
+        return rng.choice(["", "EEG ", "eeg ", " "]) + name + reference
+
+    values = {name: rng.normal(size=4) for name in [*PAPER_CHANNELS, *OTHERS]}
+    stored = rng.permutation(list(values))
+    labels = [respell(name) if name in PAPER_CHANNELS else name for name in stored]
+    x = np.array([values[name] for name in stored])
+    a, b = rng.choice(PAPER_CHANNELS, 2, replace=False)
+
+    found = derive(x, find_channels([*PAPER_CHANNELS, f"{a}-{b}"], labels))
+    expected = [*(values[name] for name in PAPER_CHANNELS), values[a] - values[b]]
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_a_stored_derivation_is_preferred_and_may_be_reversed():
+    labels = ["Fp1", "F7", "FP1-F7", "T7-F7"]
+    assert find_channels(["Fp1-F7", "F7-T3"], labels) == [(2, None), (None, 3)]
+
+
+def test_an_ear_is_a_reference_and_a_scalp_electrode_is_not():
+    assert find_channels(["C3"], ["C3-M2"]) == [(0, None)]
+    with pytest.raises(ValueError, match="channels C3 are missing"):
+        find_channels(["C3"], ["C3-P3"])
+
+
+def test_electrodes_with_different_references_are_not_subtracted():
+    with pytest.raises(ValueError, match="references differ"):
+        find_channels(["C3-C4"], ["C3-A1", "C4-A2"])
+
+
+def test_only_a_wanted_duplicate_is_ambiguous():
+    labels = ["T3", "EEG T7-REF", "Cz"]
+    assert find_channels(["Cz"], labels) == [(2, None)]
+    with pytest.raises(ValueError, match="'T3', 'EEG T7-REF'.* different signals"):
+        find_channels(["T3"], labels)
