@@ -98,9 +98,10 @@ def _row(case: str, ours_s: float, baseline_s: float, **extra: Any) -> Row:
 
 
 def _time_prepare(files: list[Path], out: Path, **options: Any) -> float:
+    options.setdefault("seconds", 5)
     shutil.rmtree(out, ignore_errors=True)
     start = perf_counter()
-    windows = prepare(files, out, **{"seconds": 5, "mains_hz": 50} | options)
+    windows = prepare(files, out, mains_hz=50, **options)
     seconds = perf_counter() - start
     if windows.report["error"].ne("").any():
         raise RuntimeError("A file was refused, so the times would not be comparable.")

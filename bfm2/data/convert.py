@@ -14,7 +14,7 @@ from bfm2.data.channels import find_channels
 from bfm2.data.cutting import TOO_LARGE
 from bfm2.data.formats import EPOCHS_SUFFIXES, MneData
 from bfm2.data.jobs import list_jobs
-from bfm2.data.sources import ARRAY_REFUSED
+from bfm2.data.recordings import ARRAY_REFUSED
 from bfm2.data.windows import (
     SFREQ,
     UNIT_VOLTS,

@@ -15,9 +15,8 @@ import numpy as np
 from bfm2.data.cutting import TOO_LARGE, Cutter
 from bfm2.data.formats import MneData, companions, open_signals
 from bfm2.data.hashing import digest, digest_files, files_within
-from bfm2.data.recordings import Recording
+from bfm2.data.recordings import Recording, find_recordings
 from bfm2.data.signals import Signals, from_mne
-from bfm2.data.sources import find_recordings
 from bfm2.data.store import Entry
 from bfm2.data.tiling import tile
 from bfm2.data.windows import Preprocessing

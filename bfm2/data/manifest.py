@@ -4,6 +4,7 @@ import re
 from math import inf
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -37,6 +38,8 @@ def read_manifest(path: str | Path) -> list[tuple[Path, str, Any, Any]]:
                 f"{path.name} has a column {column!r}, which would be ignored. The "
                 "columns are file, subject, label, onset and duration (in seconds)."
             )
+    for column in ("subject", "label"):
+        _refuse_near_twins(table, column)
     onsets = to_numbers(table, "onset").fillna(0)
     durations = to_numbers(table, "duration").fillna(inf)
     labels: list[Any] = [label or None for label in table["label"]]
@@ -50,16 +53,16 @@ def read_manifest(path: str | Path) -> list[tuple[Path, str, Any, Any]]:
     columns = (table.index, table["file"], table["subject"], onsets, durations, labels)
     for line, name, subject, onset, duration, label in zip(*columns, strict=True):
         where = f"{path.name}, line {line}"
-        file = path.parent / Path(name.replace("\\", "/")).expanduser()
-        if not name or not file.exists():
+        file = _locate(path.parent, name)
+        if file is None:
             raise FileNotFoundError(
                 f"{where}: there is no file {name!r}. Give each path in full, or "
                 "relative to the manifest."
             )
-        if onset < 0 or duration <= 0:
+        if onset < 0 or duration <= 0 or (duration < inf and not table["onset"][line]):
             raise ValueError(
-                f"{where}: the onset is negative or the duration is not positive. Give "
-                "both in seconds, counted from the start of the recording."
+                f"{where}: the onset is negative or blank, or the duration is not "
+                "positive. Give both in seconds from the start of the recording."
             )
         if subjects.setdefault(file, subject) != subject:
             raise ValueError(
@@ -71,7 +74,7 @@ def read_manifest(path: str | Path) -> list[tuple[Path, str, Any, Any]]:
                 f"{where}: the same stretch of {name} has another label above. Remove "
                 "one row, or give each its own onset and duration."
             )
-    recordings = []
+    recordings: list[tuple[Path, str, Any, Any]] = []
     for file, timed in spans.items():
         if list(timed) == [(0, inf)]:
             recordings.append((file, subjects[file], timed[0, inf], None))
@@ -85,3 +88,24 @@ def read_manifest(path: str | Path) -> list[tuple[Path, str, Any, Any]]:
         listed = [(onset, length, label) for (onset, length), label in timed.items()]
         recordings.append((file, subjects[file], None, listed))
     return recordings
+
+
+def _locate(folder: Path, name: str) -> Path | None:
+    """Find a listed file, whichever way its slashes lean or its accents are stored."""
+    for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
+        file = folder / Path(spelling.replace("\\", "/")).expanduser()
+        if name and file.exists():
+            return file
+    return None
+
+
+def _refuse_near_twins(table: pd.DataFrame, column: str) -> None:
+    """Stop "S01" and "s01" from counting as two people, on two sides of a split."""
+    seen: dict[str, str] = {}
+    for line, value in table[column].items():
+        twin = seen.setdefault(normalize("NFKC", value).casefold().rstrip("."), value)
+        if twin != value:
+            raise ValueError(
+                f"{table.attrs['name']}, line {line}: the {column} {value!r} is nearly "
+                f"{twin!r}, from above. Spell them alike, or clearly apart."
+            )

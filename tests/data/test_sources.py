@@ -59,6 +59,8 @@ def test_manifest_as_spreadsheets_save_it(run, manifest, text):
         ("2.5", "-1", "line 2: the onset is negative"),
         ("01,0", "03,0", "line 3: a.edf has the subject '03' here and '01' above"),
         ("15,", "2.5,10", "line 3: the same stretch .* another label"),
+        ("2.5,10", ",10", "line 2: the onset is negative or blank"),
+        ("002", "01.", "line 4: the subject '01.' is nearly '01'"),
         ("2.5,10", "2.5,", "a.edf has no duration"),
     ],
 )
@@ -84,6 +86,11 @@ def test_a_mark_that_may_separate_thousands_is_not_guessed(manifest, text, expec
             to_numbers(table, "x")
     else:
         np.testing.assert_array_equal(to_numbers(table, "x"), expected)
+
+
+def test_accents_match_however_they_are_stored(run, manifest, tmp_path):
+    write_edf(tmp_path / "e\u0301 c.edf")
+    assert len(run(manifest("file\n\u00e9 c.edf"))) == 4
 
 
 def test_a_dataframe_is_tidied_like_a_file():
