@@ -38,8 +38,9 @@ def to_array(
     ----------
     source
         Windows keep their length and filters, and only their channels are matched.
-        A Raw or a file is cut just as :func:`bfm2.prepare` would cut it. Epochs give
-        one window each, and those from :func:`to_epochs` are not filtered again.
+        A Raw or a file is cut just as :func:`bfm2.prepare` would cut it, without
+        windows at gaps or BAD annotations. Epochs give one window each, and those
+        from :func:`to_epochs` are not filtered again.
     preprocessing
         The model's settings.
     seconds

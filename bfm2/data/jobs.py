@@ -192,10 +192,9 @@ def _code(read: Any) -> str | None:
     if not inspect.isfunction(read):
         return joblib.hash(read)
     bound = [cell.cell_contents for cell in read.__closure__ or ()]
-    bound = [
-        _code(x) if inspect.isfunction(x) and x is not read else repr(x) for x in bound
-    ]
-    return digest(read.__qualname__, _source(read.__code__), bound)
+    bound += read.__defaults__ or ()
+    digests = [_code(value) for value in bound if value is not read]
+    return digest(read.__qualname__, _source(read.__code__), digests)
 
 
 @lru_cache

@@ -96,6 +96,8 @@ def prepare(
             draft.finish(None if retry else key, asdict(settings))
         windows = Windows.open(out)
 
+    if len(windows) < limit:
+        logger.warning("There are only %d clean windows to draw.", len(windows))
     failed = windows.report[windows.report["error"] != ""]
     if len(failed):
         logger.warning(

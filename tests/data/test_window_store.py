@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -100,6 +101,19 @@ def test_labels_companion_files_and_raws_are_inputs_too(run, tmp_path):
             relative_error(run(make_raw(scale * noise()), out).data, scale * first.data)
             < 1e-5
         )
+
+
+def read_scaled(path, scale):
+    return make_raw(scale * np.load(path))
+
+
+def test_a_readers_arguments_are_inputs_too(run, tmp_path):
+    file, out = tmp_path / "a.npy", tmp_path / "out"
+    np.save(file, noise())
+    one = run([Recording(file, read=partial(read_scaled, scale=1))], out)
+    two = run([Recording(file, read=partial(read_scaled, scale=2))], out)
+    assert relative_error(two.data, 2 * one.data) < 1e-6
+    assert one.identity != two.identity
 
 
 def test_a_failed_rebuild_keeps_the_old_store(run, folder, tmp_path):
