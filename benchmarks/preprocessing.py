@@ -29,7 +29,7 @@ Row = dict[str, Any]
 CHANNELS_64 = (*PAPER_CHANNELS, *(f"E{number}" for number in range(45)))
 
 
-def run(repeats: int = 5, hours: float = 24) -> list[Row]:
+def run(repeats: int = 3, hours: float = 24) -> list[Row]:
     """Return one row a case, with median seconds and ``ratio = baseline_s / ours_s``.
 
     The baseline is plain MNE, unless the case names another.
