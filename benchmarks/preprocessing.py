@@ -1,12 +1,11 @@
 """Time ``bfm2.prepare`` beside plain MNE, across processes, and on a day of EEG.
 
-Run ``python -m benchmarks.preprocessing``. It needs about 8 GB of temporary disk.
+It needs about 8 GB of temporary disk.
 Our times include hashing the files and writing the store; the baseline does neither.
 """
 
 import multiprocessing
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -19,8 +18,8 @@ from typing import Any
 
 import edfio
 import numpy as np
-import pandas as pd
 
+from benchmarks.memory import peak_megabytes
 from benchmarks.yardstick.plain_preprocess import plain_windows
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.data.prepare import prepare
@@ -117,17 +116,12 @@ def _long_recordings(folder: Path, out: Path, hours: float) -> list[Row]:
             results.append(pool.submit(_time_and_memory, file, out).result())
     (short_s, short_mb), (long_s, long_mb) = results
     case = f"{hours:g} h of 64 channels against 10 x {hours / 10:g} h"
-    return [
-        _row(case, long_s, 10 * short_s, peak_mb=long_mb, baseline_peak_mb=short_mb)
-    ]
+    return [_row(case, long_s, 10 * short_s, ours_mb=long_mb, baseline_mb=short_mb)]
 
 
 def _time_and_memory(file: Path, out: Path) -> tuple[float, float]:
     seconds = _time_prepare([file], out, channels=CHANNELS_64, seconds=30)
-    # Linux only. getrusage() would report the peak of the process that started this.
-    status = Path("/proc/self/status")
-    peak = status.exists() and re.search(r"VmHWM:\s*(\d+)", status.read_text())
-    return seconds, int(peak[1]) / 1024 if peak else float("nan")
+    return seconds, peak_megabytes()
 
 
 def _write_edf(
@@ -150,7 +144,3 @@ def _write_edf(
         for _ in range(seconds // 60):
             stream.write(minute[size:])
     return path
-
-
-if __name__ == "__main__":
-    print(pd.DataFrame(run()).round(2).to_string(index=False))

@@ -17,11 +17,11 @@ from bfm2.data.convert import to_array
 from bfm2.data.windows import SFREQ, Preprocessing, Windows
 from bfm2.evaluation.baselines import BASELINES
 from bfm2.inference import embed, predict
-from bfm2.model import Model, load, untrained
+from bfm2.model import Card, Model, load, untrained
 from bfm2.training.finetuning import finetune
 
 
-class _Estimator(BaseEstimator):
+class _Estimator:
     model_: Any
     linear_: Any
 
@@ -43,29 +43,42 @@ class _Estimator(BaseEstimator):
         """Fit to ``Windows``, which bring their own y, ``Epochs`` or a ``Raw``."""
         if y is None and not isinstance(X, Windows):
             raise ValueError("y is needed: one label for each window.")
-        y = np.asarray(X.table["label"].tolist() if y is None else y)
-        self.model_ = self._open()
-        known = self.model_.card.preprocessing if self.model_ else Preprocessing()
-        wanted = X.preprocessing if isinstance(X, Windows) else known
+        labels = X.table["label"].tolist() if y is None else y
+        if missing := pd.isna(np.array(labels, object)).sum():
+            raise ValueError(f"{missing} of {len(labels)} windows have no label.")
+        y, self.model_ = np.asarray(labels), self._open()
+        card = self.model_.card if self.model_ else Card("", "", {}, Preprocessing())
+        wanted = X.preprocessing if isinstance(X, Windows) else card.preprocessing
         wanted = replace(wanted, channels=tuple(self.channels or wanted.channels))
-        self.preprocessing_ = wanted
+        windows = _labelled(X, y, wanted)
+        self.card_ = replace(
+            card.having_seen(windows), preprocessing=windows.preprocessing
+        )
         epochs = self.epochs
         if epochs is None:
             epochs = 30 if self.model == "eegnet" else 0
         if not epochs:
             self.linear_ = make_pipeline(StandardScaler(), self._linear())
-            self.linear_.fit(self._features(X), y)
+            self.linear_.fit(self._features(windows), y)
             return self
         if self.model_ is None:
             raise ValueError(f"{self.model} has no weights to train; leave out epochs.")
         self.linear_, self.model_ = None, finetune(
-            self.model_, _labelled(X, y, wanted), None, None, epochs=epochs,
+            self.model_, windows, None, None, epochs=epochs,
             regression=isinstance(self, Regressor), seed=self.seed,
             device=None if self.model == "eegnet" else self.model_.device,
             **(self.recipe or {}),
         )  # fmt: skip
         self._flat = y.ndim == 1
         return self
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """scikit-learn's usual score. ``Windows`` of people it has seen are refused."""
+        check_is_fitted(self)
+        if isinstance(X, Windows):
+            self.card_.check_unseen(X)
+            y = X.table["label"].tolist() if y is None else y
+        return super().score(X, y, sample_weight)  # type: ignore[misc]
 
     def _open(self) -> Model | None:
         if isinstance(self.model, Model):
@@ -82,13 +95,15 @@ class _Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _features(self, X: Any) -> np.ndarray:
-        windows = _labelled(X, None, self.preprocessing_)
+        if isinstance(X, Windows):
+            self.card_.preprocessing.check_same_filters(X.preprocessing)
+        windows = _labelled(X, None, self.card_.preprocessing)
         if self.model_ is None:
             return BASELINES[str(self.model)](windows.data)
         return embed(self.model_, windows, pooling=self.pooling)
 
 
-class Classifier(ClassifierMixin, _Estimator):
+class Classifier(_Estimator, ClassifierMixin, BaseEstimator):
     """Classify EEG windows: ``Classifier(model).fit(epochs, y).predict(others)``.
 
     By default the network stays frozen, and a standardised, class-balanced logistic
@@ -133,7 +148,7 @@ class Classifier(ClassifierMixin, _Estimator):
         return self.classes_[likeliest]
 
 
-class Regressor(RegressorMixin, _Estimator):
+class Regressor(_Estimator, RegressorMixin, BaseEstimator):
     """:class:`Classifier` for measurements, by ridge regression with penalty 1 / C."""
 
     def _linear(self) -> Ridge:

@@ -17,6 +17,11 @@ from torch import Tensor
 FORMAT = 1
 
 
+def to_json(value: Any, indent: int | None = None) -> str:
+    """JSON, in which NumPy's numbers are plain ones."""
+    return json.dumps(value, indent=indent, default=lambda number: number.tolist())
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """Replace ``path`` in one move: a kill or a full disk leaves the old file."""
     partial = path.with_name(f".{path.name}.partial")
@@ -45,7 +50,7 @@ def write_tensors(
     tensors = {name: t.detach().cpu().contiguous() for name, t in tensors.items()}
     if bad := [name for name, t in tensors.items() if not t.isfinite().all()]:
         raise FloatingPointError(f"{bad[0]} is not finite, so {path} was not written.")
-    text = json.dumps({"format": FORMAT, **about})
+    text = to_json({"format": FORMAT, **about})
     header = {"bfm2": text, "sha256": checksum(tensors, text)}
     write_whole(path, safetensors.torch.save(tensors, header))
 

@@ -38,6 +38,8 @@ def embed(
     seconds
         Length of the windows cut from a continuous recording; by default the model's.
     """
+    if not isinstance(model, Model):
+        raise TypeError(f"embed needs a model from bfm2.load, not {type(model)}.")
     if pooling not in POOLINGS:
         raise ValueError(f"pooling is {pooling!r}; use one of {[*POOLINGS]}.")
     if channels is None:
@@ -58,6 +60,8 @@ def predict(model: Model, source: Any) -> np.ndarray:
     target, preprocessing = model.card.target, model.card.preprocessing
     if target is None:
         raise ValueError("This model has no head; fine-tune it first, or use embed.")
+    if isinstance(source, Windows):
+        preprocessing.check_same_filters(source.preprocessing)
     data = to_array(source, preprocessing)
     seconds = data.shape[-1] / SFREQ
     if HEADS[target.head] == "flatten" and seconds != preprocessing.seconds:
@@ -69,22 +73,15 @@ def predict(model: Model, source: Any) -> np.ndarray:
     return predictions(model, data, np.asarray(files))
 
 
-def evaluate(model: Model, test: Windows) -> dict[str, float]:
-    """Score a fine-tuned model. A subject or recording it has seen is refused."""
-    check_unseen(model, test)
+def evaluate(
+    model: Model, test: Windows, *, allow_seen: bool = False
+) -> dict[str, float]:
+    """Score a fine-tuned model on labelled windows of people whom it has not seen.
+
+    ``allow_seen`` lifts that check, for splits that are within subjects by design.
+    """
+    if not allow_seen:
+        model.card.check_unseen(test)
     predicted = predict(model, test)
     assert model.card.target is not None
     return score(test.table["label"], predicted, model.card.target)
-
-
-def check_unseen(model: Model, test: Windows) -> None:
-    """Raise a ValueError if the model has trained on any of these people or files."""
-    table, card = test.table, model.card
-    seen = table["subject"].isin(card.subjects) | table["recording"].isin(
-        card.recordings
-    )
-    if seen.any():
-        raise ValueError(
-            f"The model has seen {table['file'][seen].iloc[0]} or its subject, in "
-            "pretraining or fine-tuning, so these windows cannot test it."
-        )

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from bfm2.data.windows import SFREQ, UNIT_VOLTS, Preprocessing, Windows
-from bfm2.files import checksum, read_tensors, write_tensors
+from bfm2.evaluation.splits import check_disjoint
+from bfm2.files import checksum, read_tensors, to_json, write_tensors
 from bfm2.hardware import pick_device
 from bfm2.models.heads import make_head
 from bfm2.montage import arrange
@@ -30,6 +31,10 @@ class Target:
     mean: Sequence[float] = ()
     sd: Sequence[float] = ()
 
+    def __post_init__(self) -> None:
+        for name in ("classes", "mean", "sd"):  # Equal again after a trip through JSON.
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+
 
 @dataclass(frozen=True)
 class Card:
@@ -42,19 +47,43 @@ class Card:
     subjects: Sequence[str] = ()
     recordings: Sequence[str] = ()
     target: Target | None = None
+    saw_unnamed: bool = False  # Whether some training windows had no subject id.
 
     def having_seen(self, data: "Windows | Card") -> "Card":
         """A copy that also lists the subjects and recordings of ``data``."""
         if isinstance(data, Card):
             subjects, recordings = data.subjects, data.recordings
+            unnamed = data.saw_unnamed
         else:
             subjects = data.table["subject"].dropna().unique()
             recordings = data.table["recording"].dropna().unique()
+            unnamed = bool(data.table["subject"].isna().any())
         return replace(
             self,
             subjects=sorted({*self.subjects, *subjects}),
             recordings=sorted({*self.recordings, *recordings}),
+            saw_unnamed=self.saw_unnamed or unnamed,
         )
+
+    def check_unseen(self, test: Windows) -> None:
+        """Raise a ValueError unless these people are surely new to the model."""
+        check_disjoint(test)  # It needs subject ids.
+        table = test.table
+        seen = table["subject"].isin(self.subjects)
+        seen |= table["recording"].isin(self.recordings)
+        if seen.any():
+            file, subject = table.loc[seen, ["file", "subject"]].iloc[0]
+            raise ValueError(
+                f"The model has seen {file} or its subject, {subject}, in pretraining "
+                "or after, so these windows cannot test it. If that id means someone "
+                "else in each data set, make the ids distinct in a manifest."
+            )
+        if self.saw_unnamed:
+            raise ValueError(
+                "The model trained on windows without subject ids, so it may have seen "
+                "these people. Train from a manifest with a subject column, or vouch "
+                "for the split with bfm2.evaluate(..., allow_seen=True)."
+            )
 
 
 class Model(nn.Module):
@@ -139,7 +168,7 @@ class Model(nn.Module):
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write ``folder/model.safetensors``, which :func:`load` opens."""
-        path = Path(folder) / MODEL_FILE
+        path = Path(folder).expanduser() / MODEL_FILE
         if path.exists() and not overwrite:
             raise FileExistsError(f"{path} exists; pass overwrite=True to replace it.")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -151,7 +180,7 @@ class Model(nn.Module):
 def seeded(seed: int) -> Iterator[None]:
     """Seed the initialisation of weights, and leave the caller's random state alone."""
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(int(seed))
         yield
 
 
@@ -167,7 +196,7 @@ def untrained(
     ``settings`` overrides the arguments of its network.
     """
     preset, preprocessing = get_preset(name), preprocessing or Preprocessing()
-    chosen = json.loads(json.dumps({**preset.settings, **(settings or {})}))
+    chosen = json.loads(to_json({**preset.settings, **(settings or {})}))
     chosen = ARCHITECTURES[preset.architecture].for_montage(
         chosen, preprocessing.channels
     )
@@ -180,7 +209,8 @@ def load(path: str | Path, device: str | torch.device | None = None) -> Model:
 
     The model goes to ``device``: by default a GPU if there is one.
     """
-    file = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
+    path = Path(path).expanduser()
+    file = path / MODEL_FILE if path.is_dir() else path
     if not file.is_file():
         raise FileNotFoundError(f"There is no checkpoint at {file}.")
     weights, about = read_tensors(file)

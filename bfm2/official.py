@@ -67,7 +67,9 @@ def import_official(name: str, path: str | Path) -> Model:
     """
     if name not in _INPUTS:
         raise ValueError(f"name is {name!r}; use one of {[*_INPUTS]}.")
-    theirs = {k: v for k, v in _read(Path(path)).items() if not _UNUSED.match(k)}
+    theirs = {
+        k: v for k, v in _read(Path(path).expanduser()).items() if not _UNUSED.match(k)
+    }
     ours = {_rename(key): key for key in theirs}
     # LaBraM's fine-tuning layout has no pretraining head.
     bare = name == "labram" and "fc_norm.weight" in theirs

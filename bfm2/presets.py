@@ -69,12 +69,14 @@ def _cbramod(**settings: Any) -> Preset:
 def _labram(size: str, depth: int, n_codes: int) -> dict[str, Preset]:
     shared = {"width": 100, "depth": depth, "heads": 5, "n_codes": n_codes}
     coding = {**shared, "depth": depth // 2, "decoder_depth": 1, "code_width": 32}
+    coding["guard_collapse"] = True
+    coding_recipe = _TOKENIZER.but(**_QUICK).but(learning_rate=1e-3)
     tuning, tokenizer = _LABRAM_TUNING.but(**_QUICK_TUNING), f"labram-tokenizer-{size}"
     return {
         f"labram-{size}": Preset(
             "labram", shared, _LABRAM.but(**_QUICK), tuning, tokenizer
         ),
-        tokenizer: Preset("labram-tokenizer", coding, _TOKENIZER.but(**_QUICK), tuning),
+        tokenizer: Preset("labram-tokenizer", coding, coding_recipe, tuning),
     }
 
 
@@ -104,6 +106,8 @@ PRESETS: dict[str, Preset] = {
 
 
 def get_preset(name: str) -> Preset:
+    if not isinstance(name, str):
+        raise TypeError(f"model must be a preset's name, not {type(name)}.")
     if name not in PRESETS:
         raise ValueError(f"There is no model {name!r}; choose from {[*PRESETS]}.")
     return PRESETS[name]

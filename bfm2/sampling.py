@@ -27,7 +27,7 @@ def sample(
     seed: int = 0,
     method: str = "midpoint",
     steps: int = 16,
-    tolerance: float = 1e-3,
+    tolerance: float = 1e-4,
 ) -> "mne.EpochsArray":
     """Generate ``n`` windows of EEG, as MNE epochs in volts.
 

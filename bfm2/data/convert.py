@@ -39,7 +39,8 @@ def to_array(
     source
         Windows keep their length and filters, and only their channels are matched.
         A Raw or a file is cut just as :func:`bfm2.prepare` would cut it, without
-        windows at gaps or BAD annotations. Epochs give one window each, and those
+        windows at gaps or BAD annotations. Epochs give one window each,
+        without a last sample that lies just past a whole second. Those
         from :func:`to_epochs` are not filtered again.
     preprocessing
         The model's settings.
@@ -71,6 +72,9 @@ def to_array(
             return derive(x.astype(np.float32), found)
         # A tie rounds down, so that the window fits in every epoch.
         seconds = int(len(source.times) / sfreq * SFREQ + 0.499) / SFREQ
+        # MNE includes both ends, so epochs from 0 to 2 s are one sample over 2 s.
+        whole = round((len(source.times) - 1) / sfreq, 6)
+        seconds = whole if whole and whole.is_integer() else seconds
     if seconds is not None:
         preprocessing = replace(preprocessing, seconds=seconds)
 

@@ -1,5 +1,6 @@
 """Which files are recordings, and opening one in any format that MNE reads."""
 
+import io
 import re
 import shutil
 import tempfile
@@ -7,16 +8,18 @@ import warnings
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from glob import escape
 from pathlib import Path
 from typing import TypeAlias
 
 import mne
 import numpy as np
+import pandas as pd
 
 from bfm2.data.edf import open_edf
 from bfm2.data.hashing import EDF_SUFFIXES
-from bfm2.data.signals import Signals, from_mne
+from bfm2.data.signals import BREAKS, Signals, from_mne
 from bfm2.data.tables import read_table, to_numbers
 
 MneData: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs
@@ -36,10 +39,21 @@ def is_recording(name: str, siblings: set[str]) -> bool:
     if suffix in _PAIRED:
         paired = any(stem + other in siblings for other in _PAIRED[suffix])
         return paired and stem + ".vhdr" not in siblings
-    if suffix == ".fif":  # MNE reads the later parts of a split file with the first
-        first = re.sub(r"_split-\d+", "_split-01", re.sub(r"-\d+\.fif$", ".fif", name))
-        return first == name or first not in siblings
     return name.endswith(_SUFFIXES)
+
+
+def is_later_part(path: Path) -> bool:
+    """Tell whether MNE reads this file along with the first part of a split FIF."""
+    name = re.sub(r"_split-\d+", "_split-01", re.sub(r"-\d+\.fif$", ".fif", path.name))
+    first = path.with_name(name)
+    if path.suffix != ".fif" or first == path or not first.exists():
+        return False
+    if name.endswith(EPOCHS_SUFFIXES):
+        return True
+    with suppress(Exception):  # a damaged first part is reported in its own turn
+        parts = mne.io.read_raw_fif(first, verbose="error").filenames
+        return any(path.samefile(part) for part in parts)
+    return False
 
 
 def companions(path: Path) -> list[Path]:
@@ -81,7 +95,7 @@ def open_signals(
         if read is not None or not signals.files:
             signals.files = [source]
     _add_bids_marks(signals, source)
-    return signals
+    return replace(signals)  # which splits it anew at any break among the marks
 
 
 def _from_mne(source: MneData) -> Signals:
@@ -171,13 +185,18 @@ def _bids_sidecars(path: Path) -> list[Path]:
 def _add_bids_marks(signals: Signals, path: Path) -> None:
     """Add the bad channels and stretches that BIDS keeps outside the recording."""
     for sidecar in _bids_sidecars(path):
+        # Only ASCII columns are read, so a stray byte in "µV" does no harm.
+        text = sidecar.read_text("utf-8-sig", errors="replace")
+        if not text.strip():
+            continue
+        cells = pd.read_table(io.StringIO(text), dtype=str, keep_default_na=False)
         if sidecar.name.endswith("channels.tsv"):
-            table = read_table(sidecar, ["name"], ["status"])
+            table = read_table(cells, ["name"], ["status"])
             signals.bad_labels += table["name"][table["status"] == "bad"].tolist()
-        else:
-            table = read_table(sidecar, ["onset"], ["duration", "trial_type"])
-            table = table[table["trial_type"].str.lower().str.startswith("bad")]
-            table = table.replace({"duration": {"n/a": "0", "": "0"}})
-            onsets, durations = (to_numbers(table, c) for c in ("onset", "duration"))
-            marks = zip(onsets, durations, table["trial_type"], strict=True)
-            signals.annotations += marks
+            continue
+        table = read_table(cells, ["onset"], ["duration", "trial_type", "value"])
+        table = table.replace({"duration": {"n/a": "0", "": "0"}})
+        for column in ("trial_type", "value"):
+            marks = table[table[column].str.lower().str.startswith(("bad", *BREAKS))]
+            onsets, durations = (to_numbers(marks, c) for c in ("onset", "duration"))
+            signals.annotations += zip(onsets, durations, marks[column], strict=True)

@@ -38,6 +38,10 @@ def read_manifest(path: str | Path) -> list[tuple[Path, str, Any, Any]]:
                 f"{path.name} has a column {column!r}, which would be ignored. The "
                 "columns are file, subject, label, onset and duration (in seconds)."
             )
+    # How R, BIDS, pandas and spreadsheets write a missing value.
+    table["label"] = table["label"].replace(
+        ["NA", "n/a", "N/A", "#N/A", "NaN", "nan"], ""
+    )
     for column in ("subject", "label"):
         _refuse_near_twins(table, column)
     onsets = to_numbers(table, "onset").fillna(0)
@@ -103,7 +107,10 @@ def _refuse_near_twins(table: pd.DataFrame, column: str) -> None:
     """Stop "S01" and "s01" from counting as two people, on two sides of a split."""
     seen: dict[str, str] = {}
     for line, value in table[column].items():
-        twin = seen.setdefault(normalize("NFKC", value).casefold().rstrip("."), value)
+        plain = normalize("NFKC", value).casefold().rstrip(".")
+        if column == "subject":  # a spreadsheet turns 01 into 1
+            plain = re.sub(r"(?<!\d)0+(?=\d)", "", plain)
+        twin = seen.setdefault(plain, value)
         if twin != value:
             raise ValueError(
                 f"{table.attrs['name']}, line {line}: the {column} {value!r} is nearly "

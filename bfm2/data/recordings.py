@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bfm2.data.formats import MneData, is_recording
+from bfm2.data.formats import MneData, is_later_part, is_recording
 from bfm2.data.manifest import read_manifest
 
 Label = str | int | float | tuple[float, ...] | None
@@ -100,7 +100,7 @@ def find_recordings(
         path = Path(source).expanduser()
         if not path.exists():
             raise FileNotFoundError(f"{path} does not exist. Check the path.")
-        if path.is_dir() and not is_recording(path.name.lower(), set()):
+        if _is_tree(path):
             recordings, root = _scan(path), path
         elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
             recordings = [
@@ -111,9 +111,11 @@ def find_recordings(
             recordings = [_from_path(path)]
     elif isinstance(source, np.ndarray):
         raise TypeError(ARRAY_REFUSED)
+    elif isinstance(source, pd.DataFrame):
+        raise TypeError("Save the manifest with to_csv(), and pass its path.")
     else:
         items = [source] if isinstance(source, Recording) else source
-        recordings = [x if isinstance(x, Recording) else _from_path(x) for x in items]
+        recordings = [recording for item in items for recording in _from_item(item)]
     if not recordings:
         where = f" in {source}" if isinstance(source, str | os.PathLike) else ""
         raise ValueError(
@@ -133,13 +135,24 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
-def _from_path(path: str | Path) -> Recording:
-    if not isinstance(path, str | os.PathLike):
+def _from_item(item: Recording | str | Path) -> list[Recording]:
+    if isinstance(item, Recording):
+        return [item]
+    if not isinstance(item, str | os.PathLike):
         raise TypeError(
-            f"A sequence must hold paths or Recordings, not {type(path).__name__}. "
+            f"A sequence must hold paths or Recordings, not {type(item).__name__}. "
             "Save each Raw with raw.save() and list the files in a manifest."
         )
-    return Recording(Path(path), _bids_subject(Path(path)))
+    path = Path(item).expanduser()
+    return _scan(path) if _is_tree(path) else [_from_path(path)]
+
+
+def _is_tree(path: Path) -> bool:
+    return path.is_dir() and not is_recording(path.name.lower(), set())
+
+
+def _from_path(path: Path) -> Recording:
+    return Recording(path, _bids_subject(path))
 
 
 def _scan(root: Path) -> list[Recording]:
@@ -156,7 +169,7 @@ def _scan(root: Path) -> list[Recording]:
         recordings = {name for name in names if is_recording(name.lower(), siblings)}
         found += [Path(folder, name) for name in recordings]
         subfolders[:] = sorted({*subfolders} & {*names} - recordings - skipped)
-    return [_from_path(path) for path in sorted(found)]
+    return [_from_path(path) for path in sorted(found) if not is_later_part(path)]
 
 
 def _bids_subject(path: Path) -> str | None:

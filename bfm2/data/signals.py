@@ -13,7 +13,7 @@ import xxhash
 from bfm2.data.windows import UNIT_VOLTS
 
 # How MNE, EEGLAB and BrainVision mark a place where the recording was cut or paused.
-_BREAKS = ("edge", "boundary", "bad boundary", "bad_acq_skip", "new segment")
+BREAKS = ("edge", "boundary", "bad boundary", "bad_acq_skip", "new segment")
 
 
 class Segment(NamedTuple):
@@ -63,7 +63,7 @@ class Signals:
         # Split where the recording was cut or paused, so that no filter runs across.
         cuts = set()
         for onset, duration, text in self.annotations:
-            if text.lower().startswith(_BREAKS):
+            if text.lower().startswith(BREAKS):
                 is_filler = text.lower() == "bad_acq_skip"  # a stretch of zeros
                 cuts |= {onset, onset + duration if is_filler else onset}
         rate, whole, self.segments = max(self.rates), self.segments, []

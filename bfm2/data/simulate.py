@@ -63,7 +63,7 @@ def simulate_recording(
     brain += (6 if task else 2) * rhythm(6, "Fz")
     brain += np.outer(field[focus], events(3, (-65, 0, 0.012), (-25, 0.16, 0.06)))
     blinks = np.outer(field["Fp1"] + field["Fp2"], events(3, (85, 0, 0.08)))
-    drift = 15 * noise(np.exp(-hz / 0.03), *PAPER_CHANNELS)
+    drift = 15 * noise(hz * np.exp(-hz / 0.03), *PAPER_CHANNELS)
     hum = np.outer(rng.uniform(3, 9, len(field)), np.sin(2 * np.pi * mains_hz * t))
     return gain * brain + blinks + drift + hum + rng.normal(0, 0.7, brain.shape)
 

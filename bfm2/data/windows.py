@@ -80,6 +80,15 @@ class Preprocessing:
         """The number of samples in a window."""
         return round(self.seconds * SFREQ)
 
+    def check_same_filters(self, other: "Preprocessing") -> None:
+        """Refuse windows whose spectrum differs from what a classifier learned on."""
+        if (self.band, self.mains_hz) != (other.band, other.mains_hz):
+            raise ValueError(
+                f"These windows have band={other.band} and mains_hz={other.mains_hz}. "
+                f"Prepare them like the training windows, with band={self.band} and "
+                f"mains_hz={self.mains_hz}."
+            )
+
 
 def _plain(number: float) -> float:
     return int(number) if number == int(number) else float(number)

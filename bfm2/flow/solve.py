@@ -21,12 +21,13 @@ def integrate(
     times: Sequence[float] = (0.0, 1.0),
     method: str = "midpoint",
     steps: int = 16,
-    tolerance: float = 1e-3,
+    tolerance: float = 1e-4,
 ) -> Tensor:
     """Solve ``dx/dt = field(x, t)`` from ``x_0``; return (len(times), *x_0.shape).
 
-    Fixed-step methods take ``steps`` equal steps from the first time to the last.
-    Adaptive ones hold the error of each step to ``tolerance``, relative and absolute.
+    Fixed-step methods take ``steps`` steps, which shrink towards the last time, where
+    the field of EEG changes fastest. Adaptive ones hold the error of each step to
+    ``tolerance``, relative and absolute.
     """
     t = torch.as_tensor(times, dtype=x_0.dtype, device=x_0.device)
     options: dict[str, Any]
@@ -37,7 +38,7 @@ def integrate(
     elif steps < 1:
         raise ValueError(f"steps must be at least 1, not {steps}.")
     else:
-        grid = torch.linspace(times[0], times[-1], steps + 1, dtype=t.dtype).to(t)
+        grid = torch.lerp(t[-1], t[0], torch.linspace(1, 0, steps + 1).to(t) ** 2)
         options = {"grid_constructor": lambda *_: grid}
     return odeint(
         lambda now, x: field(x, now.expand(len(x))).to(x.dtype),

@@ -54,8 +54,12 @@ class ResidualBlock(nn.Module):
     def forward(self, z: Tensor, time: Tensor) -> Tensor:
         scale, shift = self.modulation(time)[:, :, None, None].chunk(2, 1)
         hidden = self.first(z, normalise=True)
-        hidden = F.silu(torch.addcmul(shift, hidden, self.first_gain * (1 + scale)))
-        hidden = F.silu(self.second(hidden, normalise=True) * self.second_gain)
+        dtype = hidden.dtype  # In mixed precision, the gains must not promote it.
+        scale = (self.first_gain * (1 + scale)).to(dtype)
+        hidden = F.silu(torch.addcmul(shift, hidden, scale))
+        hidden = F.silu(
+            self.second(hidden, normalise=True) * self.second_gain.to(dtype)
+        )
         return hidden + self.shortcut(z)
 
 
@@ -103,4 +107,4 @@ class LinearAttention(Attention):
         summary = summary / self.head_width**0.5 + centre(self.out.bias) / self.heads
         mixed = (summary.flatten(1, 2).mT @ queries).view_as(z)
         mixed = mixed.contiguous(memory_format=torch.channels_last)
-        return torch.addcmul(z, rms_norm(mixed), self.out_gain)
+        return torch.addcmul(z, rms_norm(mixed), self.out_gain.to(z.dtype))

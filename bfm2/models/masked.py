@@ -44,6 +44,9 @@ class SpectrumPrediction(nn.Module):
         """Place the codebook among the encodings of some windows."""
         z = torch.cat([self.network.directions(p, self.channels) for p in x.split(8)])
         self.network.codebook.start_from(z.flatten(0, -2), generator)
+        if self.network.guard_collapse:
+            output: Any = self.network.amplitude[-1]
+            output.bias.copy_(spectrum_targets(x)[0].mean((0, 1, 2)))
 
     def draw(self, x: Tensor, generator: Generator) -> tuple[Tensor, ...]:
         return x, *spectrum_targets(x)

@@ -1,7 +1,7 @@
 """LaBraM's tokenizer: one discrete code a patch, learned by predicting its spectrum."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -22,6 +22,12 @@ def spectrum_targets(x: Tensor) -> tuple[Tensor, Tensor]:
         return (values - mean) / spread.clamp(min=1e-8)  # A flat window has no spread.
 
     return standardise(spectrum.abs()), standardise(spectrum.angle())
+
+
+class Usage(NamedTuple):
+    shares: Tensor  # Of the patches, for each code.
+    used: int
+    perplexity: float
 
 
 class Codebook(nn.Module):
@@ -47,10 +53,26 @@ class Codebook(nn.Module):
         means = torch.where(sums.any(1, keepdim=True), F.normalize(sums), self.vectors)
         self.vectors.copy_(F.normalize(means.lerp(self.vectors, decay)))
 
+    @torch.no_grad()
+    def restart_unused(self, z: Tensor, codes: Tensor) -> None:
+        """Move a random tenth of the codes that nothing chose onto random vectors."""
+        z, n_codes = z.flatten(0, -2), len(self.vectors)
+        chances = torch.rand(n_codes, device=z.device).index_fill(0, codes.flatten(), 1)
+        fresh = z[torch.randint(len(z), (n_codes,), device=z.device)]
+        self.vectors.copy_(torch.where(chances[:, None] < 0.1, fresh, self.vectors))
+
+    def usage(self, codes: Tensor) -> Usage:
+        """How evenly these codes draw on the codebook."""
+        shares = codes.flatten().bincount(minlength=len(self.vectors)) / codes.numel()
+        entropy = torch.special.entr(shares).sum()
+        return Usage(shares, int(shares.count_nonzero()), entropy.exp().item())
+
     def start_from(self, z: Tensor, generator: Generator) -> None:
         """Ten rounds of spherical k-means on the vectors ``z``, (n, width)."""
-        order = torch.randperm(len(z), generator=generator)
-        self.vectors.copy_(z[order[torch.arange(len(self.vectors)) % len(z)]])
+        z = z[
+            torch.randperm(len(z), generator=generator)[: 2**15]
+        ]  # Bounds the memory.
+        self.vectors.copy_(z[torch.arange(len(self.vectors)) % len(z)])
         for _ in range(10):
             self.follow(z, self.nearest(z), decay=0.0, share=False)
 
@@ -60,6 +82,10 @@ class Tokenizer(Network):
 
     ``net(x, channels)`` returns the predicted amplitude and phase of each patch, and
     the commitment loss. ``net.codes(x, channels)`` returns the codes.
+
+    In a short run the official recipe collapses to a few codes. ``guard_collapse``
+    restarts unused codes, and starts the amplitude head at the mean spectrum, so that
+    the encoder is not drawn into supplying that constant.
     """
 
     pretraining_only = ("to_code", "from_code", "decoder", "amplitude", "phase")
@@ -73,11 +99,13 @@ class Tokenizer(Network):
         decoder_depth: int = 3,
         n_codes: int = 8192,
         code_width: int = 64,
+        guard_collapse: bool = False,
         extra_channels: Sequence[str] = (),
     ) -> None:
         super().__init__()
+        self.guard_collapse = guard_collapse
 
-        def head(outputs: int) -> nn.Module:
+        def head(outputs: int) -> nn.Sequential:
             first, second = Linear(width, width), Linear(width, outputs)
             initialise(first, second)
             return nn.Sequential(first, nn.Tanh(), second)
@@ -116,6 +144,8 @@ class Tokenizer(Network):
         quantised = self.codebook.vectors[codes]
         if self.training:
             self.codebook.follow(z, codes, decay=0.99, share=True)
+            if self.guard_collapse:
+                self.codebook.restart_unused(z, codes)
         commitment = F.mse_loss(z, quantised)
         z = z + (quantised - z).detach()  # The gradient passes straight through.
         z = self.decoder.norm(self.decoder.transform(self.from_code(z), channels))

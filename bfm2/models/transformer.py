@@ -53,7 +53,7 @@ class Linear(nn.Linear):
 
 def dropout(z: Tensor, rate: float) -> Tensor:
     """``F.dropout``. A CPU is slow to draw, so each draw decides four values there."""
-    if not rate or not z.is_cpu:
+    if not rate or not z.is_cpu or torch.compiler.is_compiling():
         return F.dropout(z, rate)
     words = torch.empty(z.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
     draws = words.view(torch.int16)[: z.numel()].view(z.shape)

@@ -101,6 +101,12 @@ def _tueg_recordings(root: str | Path | None) -> list[Recording]:
         if task.location(root).exists()
         for file in task.find(root)
     }
+    if any(not subject.startswith("tuh-") for subject in excluded):
+        raise ValueError(
+            "Some TUEV eval files give no patient code, so their patients cannot be "
+            "kept out of pretraining. Move TUEV out of the data folder, and do not "
+            "score this model on it."
+        )
     tueg = TASKS["tueg"]
     return [
         Recording(file, subject, margin=60, min_seconds=300)

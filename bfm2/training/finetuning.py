@@ -47,6 +47,7 @@ def finetune(
     *,
     epochs: int = 40,
     regression: bool = False,
+    within_subject: bool = False,
     seed: int = 0,
     device: str | torch.device | None = None,
     compile: bool | None = None,
@@ -66,13 +67,19 @@ def finetune(
         ``validation`` is kept, or the last if that is ``None``.
     regression
         Whether the labels are measurements rather than classes.
+    within_subject
+        Allow the same people on both sides, as a few published splits have them.
     **recipe
         Fields of :class:`FineTuning` that differ from those of the model's paper.
     """
     chosen: FineTuning = get_preset(model.card.preset).finetuning.but(**recipe)
     device, frozen = pick_device(device), chosen.last_blocks == 0
     if validation is not None:
-        check_disjoint(train, validation)
+        train.preprocessing.check_same_filters(validation.preprocessing)
+        if validation.data.shape[2] != train.data.shape[2]:
+            raise ValueError("The training and validation windows differ in length.")
+        if not within_subject:
+            check_disjoint(train, validation)
     with seeded(seed):
         tuned = _with_head(model, train, chosen.head, regression).to(device)
     for part in filter(None, (train, validation)):

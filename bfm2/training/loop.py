@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,24 +50,25 @@ class Job:
 
 def train(
     job: Job,
-    folder: str | Path | None,
+    out: str | Path | None,
     device: torch.device,
     compile: bool | None = None,
     save_every: float = 60,
 ) -> Model:
-    """Run ``job`` in ``folder``, from where it stopped, and return the kept weights."""
-    if job.steps < 1:
-        raise ValueError(f"There must be at least one step, not {job.steps}.")
+    """Run ``job`` in ``out``, from where it stopped, and return the kept weights."""
+    if job.steps < 1 or job.steps % 1:
+        raise ValueError(f"There must be at least one step, all whole: {job.steps}.")
+    job, folder = (
+        replace(job, steps=int(job.steps)),
+        Path(out).expanduser() if out else None,
+    )
     rank, processes = join_group(device)
-    writes = folder is not None and rank == 0
     with (
-        run_folder.claim(Path(folder or "")) if writes else nullcontext(),
+        run_folder.claim(folder) if folder and rank == 0 else nullcontext(),
         torch.random.fork_rng([device] if device.type == "cuda" else []),
         torch.enable_grad(),
     ):
-        run = _Run(
-            job, None if folder is None else Path(folder), device, rank, processes
-        )
+        run = _Run(job, folder, device, rank, processes)
         if run.step < job.steps:
             if compile is None:  # Compiling takes minutes, and gains nothing on a CPU.
                 compile = device.type == "cuda" and job.steps - run.step >= 5000
@@ -86,7 +87,8 @@ def micro_batch(recipe: Recipe, rows_per_pass: int, processes: int) -> int:
     if recipe.batch_size % (size * processes):
         raise ValueError(
             f"batch_size is {recipe.batch_size}, but must be a multiple of "
-            f"{size * processes}: micro_batch {size} on each of {processes} processes."
+            f"{size * processes}: micro_batch {size} on each of {processes} processes. "
+            f"Pass batch_size={size * processes}."
         )
     return size
 
@@ -172,7 +174,8 @@ class _Run:
         if not math.isfinite(loss):
             raise FloatingPointError(
                 f"The loss is {loss} by step {self.step}. The last checkpoint is "
-                "untouched. Check the windows, or lower the learning rate."
+                "untouched. Check the windows, or start in a new folder with a lower "
+                "learning rate."
             )
         row = {"step": self.step, "seconds": round(self.seconds, 2), "loss": loss}
         averaged = job.recipe.average_decay is not None

@@ -64,7 +64,8 @@ def pretrain(
     settings
         Arguments of the network that differ from the preset's.
     tokenizer
-        For LaBraM. By default one is trained first, for as many steps.
+        For LaBraM. By default one is trained first, for as many steps,
+        by its own preset's recipe.
     seed
         Decides the first weights, the batches and the noise.
     device
@@ -81,15 +82,15 @@ def pretrain(
         raise ValueError(
             f"{model} learns from labels only; use finetune or Classifier."
         )
-    chosen = preset.pretraining.but(**recipe)
+    chosen, out = preset.pretraining.but(**recipe), Path(out).expanduser()
     training, held_out = _divide(windows, validation, seed)
     start = untrained(model, windows.preprocessing, settings=settings, seed=seed)
     card, extras = start.card.having_seen(training), {}
     if preset.tokenizer:
         tokenizer = tokenizer or _own_tokenizer(
-            training, Path(out), model=preset.tokenizer, steps=steps, seed=seed,
+            training, out, model=preset.tokenizer, steps=steps, seed=seed,
             validation=held_out or 0, device=device, compile=compile,
-            save_every=save_every,
+            save_every=save_every, settings={"n_codes": _n_codes(start)},
         )  # fmt: skip
         _check_codebook(start, tokenizer)
         extras = {"tokenizer": deepcopy(tokenizer.network)}
@@ -99,7 +100,7 @@ def pretrain(
     start.card = card
     objective = OBJECTIVES[preset.architecture](start.network, start.channels, **extras)
     per_pass = start.network.windows_per_pass(training.data.shape, device)
-    if hasattr(objective, "start"):
+    if hasattr(objective, "start") and not (out / STATE_FILE).exists():
         objective.start(_spread(training), generator(seed))
 
     def draw(rows: np.ndarray, source: Generator) -> Batch:
@@ -109,10 +110,14 @@ def pretrain(
         """The same windows, noise and masks each time, so that scores compare."""
         assert held_out is not None
         x, source, total = _spread(held_out), generator(0), 0.0
-        for part in x.split(chosen.micro_batch or per_pass):
-            batch = [tensor.to(device) for tensor in judged.draw(part, source)]
+        times = (torch.randperm(len(x), generator=source) + 0.5) / len(x)
+        for rows in torch.arange(len(x)).split(chosen.micro_batch or per_pass):
+            batch = judged.draw(x[rows], source)
+            if isinstance(judged, FlowMatching):  # Random times can miss the peak at 1.
+                batch = (*batch[:2], times[rows])
             with mixed_precision(device):
-                total += judged(*batch).item() * len(part) / len(x)
+                loss = judged(*(tensor.to(device) for tensor in batch))
+            total += loss.item() * len(rows) / len(x)
         return {"validation_loss": total}
 
     def to_model(trained: Any) -> Model:
@@ -127,8 +132,8 @@ def pretrain(
         "tokenizer": tokenizer and tokenizer.identity,
     }
     job = Job(
-        objective, draw, len(training), per_pass, chosen, steps, seed, identity, to_model,
-        validate=validate if held_out else None, validate_every=max(50, steps // 20),
+        objective, draw, len(training), per_pass, chosen, steps, seed, identity,
+        to_model, validate if held_out else None, validate_every=max(50, steps // 20),
     )  # fmt: skip
     return train(job, out, device, compile, save_every)
 
@@ -169,16 +174,23 @@ def _spread(windows: Windows) -> Tensor:
 
 def _own_tokenizer(windows: Windows, out: Path, **arguments: Any) -> Model:
     if (out / STATE_FILE).exists():  # Its codes are in use, so it is finished for good.
+        if not (out / "tokenizer").exists():
+            raise ValueError(
+                f"{out} holds a run of another model, or with another tokenizer. "
+                "Restore those settings, or train in a new folder."
+            )
         return load(out / "tokenizer")
     return pretrain(windows, out / "tokenizer", **arguments)
+
+
+def _n_codes(model: Model) -> int:
+    return model.card.settings.get("n_codes", 8192)
 
 
 def _check_codebook(model: Model, tokenizer: Model) -> None:
     if tokenizer.card.architecture != "labram-tokenizer":
         raise ValueError(f"{tokenizer.card.preset} is not a tokenizer.")
-    predicted, known = (
-        m.card.settings.get("n_codes", 8192) for m in (model, tokenizer)
-    )
+    predicted, known = _n_codes(model), _n_codes(tokenizer)
     if predicted != known:
         raise ValueError(
             f"The model predicts {predicted} codes and the tokenizer has {known}; "

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ import pandas as pd
 from torch import Tensor
 
 from bfm2 import __version__
-from bfm2.files import FORMAT, read_tensors, write_whole
+from bfm2.files import FORMAT, read_tensors, to_json, write_whole
 from bfm2.model import MODEL_FILE
 
 STATE_FILE, RECORD_FILE, LOSSES_FILE = "state.safetensors", "record.json", "losses.csv"
@@ -46,7 +47,7 @@ def read_state(
     if not (folder / STATE_FILE).exists():
         return None
     tensors, about = read_tensors(folder / STATE_FILE)
-    saved, asked = about["settings"], json.loads(json.dumps(settings))
+    saved, asked = about["settings"], json.loads(to_json(settings))
     differences = [
         f"{name} was {saved[name]!r} and is now {asked.get(name)!r}"
         for name in saved
@@ -65,7 +66,7 @@ def read_state(
 def software() -> dict[str, str | None]:
     """Versions, and the commit if bfm2 runs from its own checkout."""
     root, commit = Path(__file__).parents[2], None
-    if (root / ".git").exists():
+    if (root / ".git").exists() and shutil.which("git"):
         describe = ["git", "describe", "--always", "--dirty"]
         found = subprocess.run(describe, cwd=root, capture_output=True, text=True)
         commit = found.stdout.strip() or None
@@ -78,10 +79,11 @@ def write_record(folder: Path, about: dict[str, Any]) -> None:
     record = {"format": FORMAT, **about}
     losses = pd.DataFrame(record.pop("history"))
     write_whole(folder / LOSSES_FILE, losses.to_csv(index=False).encode())
-    write_whole(folder / RECORD_FILE, json.dumps(record, indent=2).encode())
+    write_whole(folder / RECORD_FILE, to_json(record, indent=2).encode())
 
 
 def read_record(folder: str | Path) -> tuple[dict[str, Any], pd.DataFrame]:
     """A run's record (settings, seed, data, versions, hardware) and its losses."""
-    record = json.loads((Path(folder) / RECORD_FILE).read_bytes())
-    return record, pd.read_csv(Path(folder) / LOSSES_FILE)
+    folder = Path(folder).expanduser()
+    record = json.loads((folder / RECORD_FILE).read_bytes())
+    return record, pd.read_csv(folder / LOSSES_FILE)

@@ -35,7 +35,7 @@ def test_each_epoch_gives_one_window(sfreq, n_times):
 
     x = waves(np.arange(n_times) / sfreq) + 400
     y = to_array(make_epochs(x[:, ::-1], ["T7", "f7", "FP1"], sfreq), MODEL)
-    assert y.shape[:2] == (10, 3) and abs(y.shape[2] - n_times * 200 / sfreq) <= 0.5
+    assert y.shape[:2] == (10, 3) and abs(y.shape[2] - n_times * 200 / sfreq) < 1
     expected = waves(np.arange(y.shape[2]) / 200) / 100
     assert relative_error(y[..., :-4], expected[..., :-4]) < 0.02  # the end is mirrored
 
@@ -74,3 +74,11 @@ def test_bridging_nan_is_not_silent(caplog):
     x[1] = np.nan
     assert np.isfinite(to_array(make_raw(x), MODEL)).all()
     assert "4 windows are flawed (NaN)" in caplog.text
+
+
+@pytest.mark.parametrize("sfreq", [128, 200, 250])
+def test_epochs_from_zero_to_two_seconds_last_two_seconds(sfreq):
+    epochs = make_epochs(
+        noise(seconds=3, sfreq=sfreq)[None, :, : 2 * sfreq + 1], sfreq=sfreq
+    )
+    assert to_array(epochs, Preprocessing(THREE)).shape == (1, 3, 400)

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from eeg_files import write_edf
+from eeg_files import make_raw, noise, write_edf
 
 from bfm2.data.tables import read_table, to_numbers
 
@@ -140,3 +140,36 @@ def test_sources_that_are_not_recordings(run, tmp_path):
         run(tmp_path / "nowhere")
     with pytest.raises(TypeError, match="no units, sample rate or channel names"):
         run(np.zeros((3, 1000)))
+
+
+@pytest.mark.parametrize("missing", ["NA", "n/a", "NaN", "#N/A"])
+def test_a_missing_value_is_no_label(run, manifest, missing):
+    labels = run(manifest(MANIFEST.replace("002,1", f"002,{missing}"))).table["label"]
+    assert labels.dropna().tolist() == [1, 1, 0]
+
+
+def test_a_lost_leading_zero_does_not_make_two_people(run, manifest):
+    with pytest.raises(ValueError, match="'1' is nearly '01'"):
+        run(manifest(MANIFEST.replace("002", "1")))
+
+
+def test_numbered_fif_files_are_skipped_only_if_they_continue_another(run, tmp_path):
+    (tmp_path / "in").mkdir()
+    for seed, name in enumerate(["rest.fif", "rest-1.fif", "rest-2.fif"]):
+        make_raw(noise(seed=seed)).save(tmp_path / "in" / name, verbose="error")
+    long = make_raw(noise(seconds=500))
+    long.save(tmp_path / "in" / "long.fif", split_size="2MB", verbose="error")
+    assert (tmp_path / "in" / "long-1.fif").exists()
+    assert run([tmp_path / "in"]).report["kept"].tolist() == [100, 4, 4, 4]
+
+
+@pytest.mark.parametrize("column", ["trial_type", "value"])
+def test_bids_side_files_as_they_are_really_saved(run, tmp_path, column):
+    file = write_edf(tmp_path / "sub-01_task-a_eeg.edf")
+    channels = "name\tunits\tstatus\nF7\tµV\tbad\n".encode("latin-1")
+    (tmp_path / "sub-01_task-a_channels.tsv").write_bytes(channels)
+    events = tmp_path / "sub-01_task-a_events.tsv"
+    events.write_text("")
+    assert run(file).table["clean"].tolist() == [False] * 4
+    events.write_text(f"onset\tduration\t{column}\n7\tn/a\tboundary\n")
+    assert run(file).table["onset"].tolist() == [0, 7, 12]

@@ -191,6 +191,8 @@ def test_tueg_leaves_out_the_patients_of_tuab_and_tuev(tmp_path):
     (tmp_path / "tuab/edf").symlink_to(tmp_path / "elsewhere")
     write_edf(tmp_path / "tuev/edf/train/aaaaaaab/aaaaaaab_01.edf", REF19, 250, 1, [])
     tuev = write_edf(tmp_path / "tuev/edf/eval/000/bckg_000_a_.edf", REF19, 250, 1, [])
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="no patient code"):
+        pretraining_corpus("tueg", tmp_path / "out", seconds=30, root=tmp_path)
     tuev.write_bytes(tuev.read_bytes().replace(b"X X X X       ", b"aaaaaaac F X X", 1))
 
     parts = pretraining_corpus("tueg", tmp_path / "out", seconds=30, root=tmp_path)

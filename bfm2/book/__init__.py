@@ -1,0 +1,1 @@
+"""What the chapters share: profiles, figures and display. Not for use outside them."""

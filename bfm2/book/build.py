@@ -1,0 +1,133 @@
+"""Execute the chapters and render the book: ``python -m bfm2.book.build --help``."""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from itertools import product
+from pathlib import Path
+
+import jupytext
+import nbformat
+import papermill
+from nbformat import NotebookNode
+
+from bfm2.book.profiles import PROFILES
+
+INJECTED = "injected-parameters"
+
+
+def execute(source: Path, profile: str, device: str) -> NotebookNode:
+    print(f"{source.stem} ({profile})", end=" ", flush=True)
+    began, notebook = time.monotonic(), jupytext.read(source)
+    # The demo's stored notebooks take no parameters, so that they equal their sources.
+    asked = {"profile": profile, "device": device}
+    defaults = {"profile": "demo", "device": "auto"}
+    parameters = {
+        name: value for name, value in asked.items() if value != defaults[name]
+    }
+    notebook = papermill.execute_notebook(
+        notebook, None, parameters, progress_bar=False
+    )
+    print(f"{time.monotonic() - began:.0f} s")
+    return notebook
+
+
+def store(notebook: NotebookNode, path: Path) -> None:
+    """Write a notebook without the ids and times that would differ on every run."""
+    notebook.metadata = {"kernelspec": notebook.metadata["kernelspec"]}
+    notebook.metadata["language_info"] = {
+        "name": "python",
+        "pygments_lexer": "ipython3",
+    }
+    for number, cell in enumerate(notebook.cells):
+        tags = cell.metadata.get("tags", [])
+        cell.id = f"cell-{number}"
+        cell.metadata = (
+            {"tags": [*tags, "remove-cell"] if tags == [INJECTED] else tags}
+            if tags
+            else {}
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    nbformat.write(nbformat.from_dict(notebook), path)
+
+
+def with_new_prose(stored: NotebookNode, source: Path) -> NotebookNode:
+    """The source's cells with the stored outputs. The code must not have changed."""
+    notebook = jupytext.read(source)
+    ran = [cell for cell in stored.cells if cell.cell_type == "code"]
+    cells = []
+    for cell in notebook.cells:
+        cells.append(cell)
+        if cell.cell_type != "code":
+            continue
+        if not ran or ran[0].source != cell.source:
+            raise ValueError(
+                f"The code of {source.name} has changed; run make publish."
+            )
+        old = ran.pop(0)
+        cell.outputs, cell.execution_count = old.outputs, old.execution_count
+        if ran and INJECTED in ran[0].metadata.get("tags", []):
+            cells.append(ran.pop(0))
+    if ran:
+        raise ValueError(f"{source.name} has lost some code; run make publish.")
+    notebook.cells = cells
+    return notebook
+
+
+def render(root: Path, out: Path) -> Path:
+    command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
+    options = ["--path-output", str(out), "--all", "-W", "--keep-going", "-q"]
+    subprocess.run([*command, "build", str(root), *options], check=True)
+    return out / "_build" / "html" / "index.html"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Run from the repository's root.")
+    parser.add_argument(
+        "action",
+        choices=["book", "store", "prose"],
+        help="book: execute and render under _build/. store: execute into notebooks/ "
+        "(demo) or book/chapters/. prose: copy edited text into both.",
+    )
+    parser.add_argument("--profile", choices=PROFILES, default="demo")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--chapters", default="*", help="a pattern, such as '04*'")
+    asked = parser.parse_args()
+    sources = sorted(
+        set(Path("notebooks").glob(f"{asked.chapters}.py"))
+        - {Path("notebooks/conftest.py")}
+    )
+    if not sources:
+        parser.error(f"no chapter matches notebooks/{asked.chapters}.py")
+    demo, published = Path("notebooks"), Path("book/chapters")
+    if asked.action == "prose":
+        for source, folder in product(sources, (demo, published)):
+            path = folder / f"{source.stem}.ipynb"
+            store(with_new_prose(nbformat.read(path, 4), source), path)
+        return
+    os.environ["TQDM_DISABLE"] = "1"  # Else every update of a bar is a stored output.
+    build = Path("_build", asked.profile)
+    if asked.action == "book":
+        shutil.rmtree(build, ignore_errors=True)
+        shutil.copytree("book", build / "source" / "book")
+        for name in ("_config.yml", "_toc.yml"):
+            shutil.copy(name, build / "source")
+        folder = build / "source" / published
+    elif asked.profile == "demo":
+        folder, os.environ["CUDA_VISIBLE_DEVICES"] = demo, ""  # As nbval will run it.
+    else:
+        folder = published
+    for source in sources:
+        store(
+            execute(source, asked.profile, asked.device),
+            folder / f"{source.stem}.ipynb",
+        )
+    if asked.action == "book":
+        print(f"The book is at {render(build / 'source', build).resolve()}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""The GPU path. ``make gpu`` runs these, and then the GPU benchmark."""
+
+import numpy as np
+import pytest
+import torch
+
+import bfm2
+from bfm2.flow.matching import FlowMatching
+from bfm2.training.learner import Learner
+from tests.toy import FOUR, TINY, relative_error, toy_windows
+
+pytestmark = [
+    pytest.mark.cuda,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
+    # The compiler warns about its own internals.
+    pytest.mark.filterwarnings("ignore:::torch"),
+]
+
+
+def losses(folder):
+    return bfm2.read_record(folder)[1]["loss"].to_numpy()
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_embeddings_match_the_cpu(name):
+    model, windows = bfm2.untrained(name), toy_windows()
+    expected = bfm2.embed(model, windows, pooling="flatten")
+    assert (
+        relative_error(bfm2.embed(model.cuda(), windows, pooling="flatten"), expected)
+        < 0.05
+    )
+
+
+@pytest.mark.parametrize(("compile", "batch_size"), [(False, 4), (True, 4), (True, 8)])
+def test_pretraining_follows_the_cpu(tmp_path, compile, batch_size):
+    options = {"model": "splitunet-tiny", "steps": 30, "batch_size": batch_size}
+    options["settings"] = {"multipliers": [1, 1]}  # Less to compile.
+    bfm2.pretrain(toy_windows(), tmp_path / "cpu", device="cpu", **options)
+    bfm2.pretrain(
+        toy_windows(), tmp_path / "gpu", device="cuda", compile=compile, **options
+    )
+    np.testing.assert_allclose(
+        losses(tmp_path / "gpu"), losses(tmp_path / "cpu"), rtol=0.1
+    )
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_a_run_moves_between_devices_and_fine_tunes(tmp_path, name):
+    for steps, device in [(10, "cuda"), (20, "cpu"), (30, "cuda")]:
+        model = bfm2.pretrain(
+            toy_windows(), tmp_path, model=name, steps=steps, device=device
+        )
+    assert losses(tmp_path)[-1] < losses(tmp_path)[0]
+    parts = [toy_windows(seed=seed) for seed in (1, 2, 3)]
+    tuned = bfm2.finetune(
+        model, *parts[:2], None, epochs=10, batch_size=8, head="moments"
+    )
+    assert tuned.device.type == "cuda" and bfm2.evaluate(tuned, parts[2])["auroc"] > 0.9
+
+
+def test_a_step_never_waits_for_the_gpu():
+    objective = FlowMatching(bfm2.untrained("splitunet-tiny").network)
+    learner = Learner(objective, bfm2.Recipe(), torch.device("cuda", 0))
+    batch = tuple(
+        t.cuda() for t in objective.draw(torch.randn(4, 4, 200), torch.Generator())
+    )
+    learner.step([batch], [0], 1.0)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        learner.step([batch], [1], 1.0)
+        learner.keep(0.9)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.parametrize("method", ["midpoint", "dopri5"])
+def test_samples_match_the_cpu(method):
+    model = bfm2.untrained("splitunet-tiny", bfm2.Preprocessing(FOUR, 1))
+    expected = bfm2.sample(model, 2, method=method).get_data()
+    assert (
+        relative_error(bfm2.sample(model.cuda(), 2, method=method).get_data(), expected)
+        < 0.05
+    )
+
+
+@pytest.mark.parametrize("name", ["cbramod-tiny", "labram-tiny"])
+def test_the_rivals_and_fine_tuning_compile(tmp_path, name):
+    options = {"device": "cuda", "compile": True}
+    model = bfm2.pretrain(toy_windows(), tmp_path, model=name, steps=30, **options)
+    assert losses(tmp_path)[-1] < losses(tmp_path)[0]
+    tuned = bfm2.finetune(
+        model, toy_windows(), None, None, epochs=20, head="flatten", **options
+    )
+    assert bfm2.evaluate(tuned, toy_windows(seed=1))["auroc"] > 0.8
