@@ -1,6 +1,7 @@
 """SplitUNet beside the untuned yardstick, and the rivals beside braindecode's."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
 from importlib.util import find_spec
@@ -17,7 +18,7 @@ from benchmarks.timing import peak_flops, side_by_side
 from benchmarks.yardstick.plain_splitunet import PlainSplitUNet
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.flow.matching import FlowMatching
-from bfm2.hardware import mixed_precision
+from bfm2.hardware import mixed_precision, reusing_memory
 from bfm2.presets import PRESETS
 from bfm2.training.batches import prefetch
 from bfm2.training.learner import Learner
@@ -26,6 +27,7 @@ Row = dict[str, Any]
 Shape = tuple[int, int, int]
 Call = Callable[[], Any]
 STEP, FORWARD = "training step", "forward pass"
+_KEPT_OPEN = ExitStack()  # For the life of a timing process.
 
 # A preset, the input's shape, and how many calls make one turn.
 CASES: dict[str, list[tuple[str, Shape, int]]] = {
@@ -45,7 +47,7 @@ def splitunet(device: torch.device) -> list[Row]:
             ours, plain = (
                 partial(side, preset, shape, device, work) for side in (_ours, _plain)
             )
-            row = side_by_side(ours, plain, 3 if repeats == 1 else 7, repeats)
+            row = side_by_side(ours, plain, 5, repeats)
             row["share_of_peak"] = _flops(preset, shape, work) / row["ours_s"] / peak
             rows.append(
                 {"case": f"{preset} {shape}, {work}", **row, "peak_gflops": peak / 1e9}
@@ -70,6 +72,7 @@ def _ours(preset: str, shape: Shape, device: torch.device, work: str) -> Call:
     )
     learner, steps = Learner(objective, bfm2.Recipe(), device), count()
     learner.accelerate(1, compile=device.type == "cuda", one_pass=True)
+    _KEPT_OPEN.enter_context(reusing_memory(device))
     batches = prefetch(lambda _: [objective.draw(x_1, source)], range(10**6), device)
 
     def step() -> None:

@@ -52,7 +52,7 @@ def side_by_side(
     with ExitStack() as stack:
         pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in range(2)]
         for pool, setup in zip(pools, (ours, baseline), strict=True):
-            pool.submit(_prepare, setup, repeats).result()
+            pool.submit(_prepare, setup, max(2, repeats)).result()
         turns = [
             [p.submit(_time, repeats).result() for p in pools] for _ in range(rounds)
         ]

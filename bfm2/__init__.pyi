@@ -20,7 +20,7 @@ from .models.splitunet import SplitUNet as SplitUNet
 from .official import import_official as import_official
 from .sampling import sample as sample
 from .training.finetuning import finetune as finetune
-from .training.finetuning import finetune_grid as finetune_grid
+from .training.grid import finetune_grid as finetune_grid
 from .training.pretraining import pretrain as pretrain
 from .training.recipe import FineTuning as FineTuning
 from .training.recipe import Recipe as Recipe

@@ -1,7 +1,10 @@
-"""Devices and their precision."""
+"""Devices, their precision and their memory."""
 
+import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -27,6 +30,28 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
     kind = "cuda" if native else "cpu"
     return torch.autocast(kind, torch.bfloat16, enabled=native)
+
+
+@contextmanager
+def reusing_memory(device: torch.device) -> Iterator[None]:
+    """Keep freed memory for the next step, and hand it back afterwards.
+
+    glibc returns large tensors to the system, so that each step on a CPU would have
+    gigabytes of pages mapped and zeroed again.
+    """
+    if device.type != "cpu" or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc, trim_threshold, mmap_threshold, mmap_max = ctypes.CDLL(None), -1, -3, -4
+    libc.mallopt(mmap_max, 0)
+    libc.mallopt(trim_threshold, -1)
+    try:
+        yield
+    finally:  # Where glibc's own thresholds end up once large blocks have been freed.
+        libc.mallopt(mmap_max, 2**16)
+        libc.mallopt(mmap_threshold, 2**25)
+        libc.mallopt(trim_threshold, 2**26)
+        libc.malloc_trim(0)
 
 
 def describe(device: torch.device) -> str:

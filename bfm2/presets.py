@@ -63,6 +63,7 @@ def _flow(**settings: Any) -> Preset:
 
 def _cbramod(**settings: Any) -> Preset:
     tuning = _CBRAMOD_TUNING.but(**_QUICK_TUNING, head="two-layer", head_rate_factor=1)
+    settings["quiet_start"] = True
     return Preset("cbramod", settings, _CBRAMOD.but(**_QUICK), tuning)
 
 

@@ -19,6 +19,9 @@ from bfm2.evaluation.spectra import BANDS, band_powers, spectrum
 INK, GREY = "#1d2433", "#8a909c"
 BLUE, RED, GREEN, AMBER, PINK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7"
 
+#: Centre and radius, in metres, of a head outline that holds all 19 electrodes.
+HEAD = (0, 0.018, 0, 0.1)
+
 _CHAINS = [
     "Fp1 F7 T3 T5 O1",
     "Fp1 F3 C3 P3 O1",
@@ -54,7 +57,7 @@ def traces(
     x: np.ndarray,
     title: str = "",
     color: str = INK,
-    spacing_uv: float = 70,
+    spacing_uv: float = 55,
     labels: bool = True,
 ) -> None:
     """Draw up to 10 s of the 19 channels as a clinic would: bipolar, negative up."""
@@ -97,7 +100,7 @@ def band_maps(sets: dict[str, Any]) -> None:
         for row, ax in enumerate(axes[:, band]):
             image, _ = mne.viz.plot_topomap(
                 decibels[row, :, band], info, axes=ax, vlim=limits, cmap="viridis",
-                contours=0, show=False,
+                contours=0, sphere=HEAD, show=False,
             )  # fmt: skip
         axes[0, band].set_title(f"{name}, {low}–{high} Hz")
         figure.colorbar(

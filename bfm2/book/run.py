@@ -83,8 +83,6 @@ class Run:
         """Check a number that varies a little between processors, for nbval."""
         pinned = self.simulated and not self.changed and self.device.type == "cpu"
         if pinned and not abs(value - demo) <= within:
-            print("EXPECT", value, demo)  # TEMP
-            return  # TEMP
             raise AssertionError(f"The demo gave {value:.4g}, not {demo} ± {within}.")
 
     @cached_property
@@ -93,7 +91,7 @@ class Run:
         folder = self.results / "cohort"
         if not (folder / "manifest.csv").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            bfm2.simulate_cohort(folder, n_subjects=12, seconds=30)
+            bfm2.simulate_cohort(folder, n_subjects=10, seconds=30)
         return folder / "manifest.csv"
 
     def split(self, task: str, seconds: float | None = None) -> Split:

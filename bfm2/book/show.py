@@ -4,8 +4,10 @@ import inspect
 import textwrap
 from typing import Any
 
+import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import HTML, Markdown, display
+from matplotlib.figure import Figure
 
 
 def source(*objects: Any) -> None:
@@ -30,3 +32,9 @@ def quote(**values: str) -> None:
     for name, text in values.items():
         scrap = {"scrapbook": {"name": name, "mime_prefix": prefix}}
         display({prefix + "text/plain": text}, raw=True, metadata=scrap)
+
+
+def named_figure(name: str, figure: Figure) -> None:
+    """Show a figure, which other pages can then repeat with ``{glue:figure}``."""
+    display(figure, metadata={"scrapbook": {"name": name, "mime_prefix": ""}})
+    plt.close(figure)

@@ -91,6 +91,9 @@ class CBraMod(Network):
         ``"asymmetric"``, or an ablation: ``"symmetric"``, ``"absolute"`` or ``"none"``.
         The paper details neither of the middle two. Ours are a 7×7 kernel, and fixed
         sinusoids of the channel's index and the second.
+    quiet_start
+        Start the output layer near zero. The official start is far louder than EEG,
+        and a short run would be spent on undoing that.
     """
 
     pretraining_only = ("rebuild",)
@@ -103,6 +106,7 @@ class CBraMod(Network):
         dropout: float = 0.1,
         attention: str = "criss-cross",
         position: str = "asymmetric",
+        quiet_start: bool = False,
     ) -> None:
         super().__init__()
         if attention not in ATTENTIONS or position not in POSITIONS:
@@ -134,6 +138,9 @@ class CBraMod(Network):
                 nn.init.zeros_(layer.bias)
             elif isinstance(layer, Linear):
                 nn.init.kaiming_normal_(layer.weight, mode="fan_out")
+        if quiet_start:
+            self.rebuild.weight.data *= 0.02
+            nn.init.zeros_(self.rebuild.bias)
 
     def embed(self, patches: Tensor) -> Tensor:
         """(batch, channels, seconds, 200) to (batch, channels, seconds, width)."""

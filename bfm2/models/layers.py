@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bfm2.models.norm import centre, rms_norm
+from bfm2.models.norm import centre, rms_norm, scaled_silu
 
 #: Builds a convolution from its input and output widths.
 ConvType = Callable[[int, int], nn.Module]
@@ -54,13 +54,9 @@ class ResidualBlock(nn.Module):
     def forward(self, z: Tensor, time: Tensor) -> Tensor:
         scale, shift = self.modulation(time)[:, :, None, None].chunk(2, 1)
         hidden = self.first(z, normalise=True)
-        dtype = hidden.dtype  # In mixed precision, the gains must not promote it.
-        scale = (self.first_gain * (1 + scale)).to(dtype)
-        hidden = F.silu(torch.addcmul(shift, hidden, scale))
-        hidden = F.silu(
-            self.second(hidden, normalise=True) * self.second_gain.to(dtype)
-        )
-        return hidden + self.shortcut(z)
+        hidden = scaled_silu(hidden, self.first_gain * (1 + scale), shift)
+        hidden = scaled_silu(self.second(hidden, normalise=True), self.second_gain)
+        return hidden.add_(self.shortcut(z))
 
 
 class Attention(nn.Module):

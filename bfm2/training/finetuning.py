@@ -2,15 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Generator
 
@@ -24,7 +21,6 @@ from bfm2.presets import get_preset
 from bfm2.training import loop
 from bfm2.training.batches import Batch, read_rows
 from bfm2.training.recipe import FineTuning
-from bfm2.training.run_folder import read_record
 from bfm2.training.supervised import (
     Supervised,
     describe_labels,
@@ -52,6 +48,7 @@ def finetune(
     device: str | torch.device | None = None,
     compile: bool | None = None,
     save_every: float = 60,
+    _inputs: dict[str, Any] | None = None,
     **recipe: Any,
 ) -> Model:
     """Train a copy of ``model`` to predict the windows' labels, and return it.
@@ -101,14 +98,15 @@ def finetune(
         <= FEATURE_MEMORY
     )
 
-    @cache
+    ready = {} if _inputs is None else _inputs
+
     def inputs(part: str) -> Any:
-        data = to_array(parts[part], tuned.card.preprocessing)
-        if not cached:
-            return data
-        return torch.cat(
-            [p.cpu() for p in pooled_passes(tuned, data, HEADS[target.head])]
-        )
+        """Made on first use, which a finished run never gets to."""
+        if part not in ready:
+            data = to_array(parts[part], tuned.card.preprocessing)
+            passes = pooled_passes(tuned, data, HEADS[target.head])
+            ready[part] = torch.cat([p.cpu() for p in passes]) if cached else data
+        return ready[part]
 
     def draw(rows: np.ndarray, _: Generator) -> Batch:
         picked = runs[rows].ravel()
@@ -148,55 +146,6 @@ def finetune(
         select=select if validation else None, rate_of=_freeze_and_rate(tuned, chosen),
     )  # fmt: skip
     return loop.train(job, out, device, compile, save_every)
-
-
-def finetune_grid(
-    model: Model,
-    train: Windows,
-    validation: Windows,
-    out: str | Path,
-    *,
-    learning_rates: Sequence[float] = (5e-5, 1e-4, 2e-4),
-    heads: Sequence[str] = ("mean", "flatten"),
-    epochs: int = 40,
-    frozen_epochs: int = 0,
-    **options: Any,
-) -> tuple[Model, pd.DataFrame]:
-    """The paper's protocol: choose learning rate, pooling and epoch on ``validation``.
-
-    Returns the chosen model, and a table of each run's best epoch and validation score.
-    With ``frozen_epochs``, the grid trains heads on frozen features for that long, and
-    only its winner goes on to full fine-tuning. That is far cheaper, and is not what
-    the paper does. Other options go to :func:`finetune`.
-    """
-    rows: list[dict[str, Any]] = []
-
-    def run(start: Model, head: str, rate: float, frozen: bool) -> Model:
-        weights = "frozen" if frozen else "all"
-        folder = Path(out) / f"{weights}-{head}-{rate:g}"
-        stage = (
-            {"epochs": frozen_epochs, "last_blocks": 0}
-            if frozen
-            else {"epochs": epochs}
-        )
-        arguments = {**options, **stage, "head": head, "learning_rate": rate}
-        tuned = finetune(start, train, validation, folder, **arguments)
-        record, history = read_record(folder)
-        scores = history[record["settings"]["select_on"]].dropna().to_numpy()
-        best = {"epoch": scores.argmax() + 1, "score": scores.max(), "run": folder.name}
-        rows.append({"weights": weights, "head": head, "learning_rate": rate, **best})
-        return tuned
-
-    winner, best = model, None
-    for head, rate in product(heads, learning_rates):
-        tuned = run(model, head, rate, frozen=frozen_epochs > 0)
-        if best is None or rows[-1]["score"] > best["score"]:
-            winner, best = tuned, rows[-1]
-    if best is None:
-        raise ValueError("The grid needs at least one head and one learning rate.")
-    if frozen_epochs:
-        winner = run(winner, best["head"], best["learning_rate"], frozen=False)
-    return winner, pd.DataFrame(rows)
 
 
 def _with_head(model: Model, train: Windows, head: str, regression: bool) -> Model:

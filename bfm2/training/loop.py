@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from bfm2.files import write_tensors
-from bfm2.hardware import describe
+from bfm2.hardware import describe, reusing_memory
 from bfm2.model import Model
 from bfm2.training import run_folder
 from bfm2.training.batches import (
@@ -67,6 +67,7 @@ def train(
         run_folder.claim(folder) if folder and rank == 0 else nullcontext(),
         torch.random.fork_rng([device] if device.type == "cuda" else []),
         torch.enable_grad(),
+        reusing_memory(device),
     ):
         run = _Run(job, folder, device, rank, processes)
         if run.step < job.steps:

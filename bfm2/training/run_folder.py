@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -67,9 +68,12 @@ def software() -> dict[str, str | None]:
     """Versions, and the commit if bfm2 runs from its own checkout."""
     root, commit = Path(__file__).parents[2], None
     if (root / ".git").exists() and shutil.which("git"):
-        describe = ["git", "describe", "--always", "--dirty"]
-        found = subprocess.run(describe, cwd=root, capture_output=True, text=True)
-        commit = found.stdout.strip() or None
+        git = partial(subprocess.run, cwd=root, capture_output=True, text=True)
+        if (
+            commit := git(["git", "rev-parse", "--short", "HEAD"]).stdout.strip()
+            or None
+        ):
+            commit += "-dirty" * bool(git(["git", "status", "-s", "bfm2"]).stdout)
     libraries = {name: version(name) for name in ("torch", "numpy", "scipy")}
     ours = {"bfm2": __version__, "commit": commit}
     return {**ours, "python": platform.python_version(), **libraries}

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from benchmarks.yardstick.plain_splitunet import PlainSplitUNet
 from bfm2 import SplitUNet, untrained
 from bfm2.flow.matching import FlowMatching
-from bfm2.models.norm import rms_norm
+from bfm2.models.norm import rms_norm, scaled_silu
 from tests.toy import FOUR, relative_error
 
 SMALL = (8, (1, 2, 2, 4), (1, 16))
@@ -69,6 +69,9 @@ def test_only_the_independent_backbone_never_mixes_electrodes(backbone):
 def test_norm_gradient_matches_finite_differences():
     z = torch.randn(2, 4, 3, 2, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(rms_norm, z)
+    scale, shift = torch.randn(2, 2, 4, 1, 1, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(scaled_silu, (z, scale, shift))
+    assert torch.autograd.gradcheck(scaled_silu, (z, scale[0]))
 
 
 def test_norm_survives_values_whose_squares_overflow_half_precision():
