@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 import pooch
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 REGISTRY = Path(__file__).with_name("registry.tsv")
 

@@ -58,10 +58,8 @@ def train(
     """Run ``job`` in ``out``, from where it stopped, and return the kept weights."""
     if job.steps < 1 or job.steps % 1:
         raise ValueError(f"There must be at least one step, all whole: {job.steps}.")
-    job, folder = (
-        replace(job, steps=int(job.steps)),
-        Path(out).expanduser() if out else None,
-    )
+    job = replace(job, steps=int(job.steps))
+    folder = Path(out).expanduser() if out else None
     rank, processes = join_group(device)
     with (
         run_folder.claim(folder) if folder and rank == 0 else nullcontext(),
