@@ -1,4 +1,4 @@
-"""Neither nbval nor the book's build notices an unexecuted, failed or stale notebook."""
+"""Neither nbval nor the book build sees an unexecuted, failed or stale notebook."""
 
 import json
 from pathlib import Path

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -154,3 +156,11 @@ def test_the_small_tokenizer_keeps_its_codebook_in_use(tmp_path):
     tokenizer = bfm2.pretrain(windows, tmp_path, device="cpu", **options).network
     codes = tokenizer.codes(torch.from_numpy(windows.data), FOUR)
     assert tokenizer.codebook.usage(codes).perplexity > 12
+
+
+def test_the_reference_page_gives_each_presets_size():
+    page = (Path(__file__).parents[2] / "book/reference/models.md").read_text("utf-8")
+    for name in PRESETS:
+        with torch.device("meta"):
+            size = sum(p.numel() for p in bfm2.untrained(name).parameters())
+        assert f"| `{name}` | {size:,} |" in page
