@@ -1,0 +1,306 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Fine-tuning
+#
+# A foundation model is judged by what it transfers. This chapter puts a classifier on the
+# pretrained network, follows the paper's protocol, and scores it on people whom it has
+# never seen. On real EEG the task is MAT {cite:p}`zyma2019`: is this person resting, or
+# doing mental arithmetic?
+
+# %% tags=["parameters"]
+profile = "demo"  # or "open", "paper"
+device = "auto"  # or "cpu", "cuda"
+steps = None  # of pretraining; None takes the profile's
+batch_size = None  # likewise
+
+# %% tags=["hide-input"]
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from sklearn.metrics import ConfusionMatrixDisplay, balanced_accuracy_score, roc_curve
+
+import bfm2
+from bfm2.book import plots, show
+from bfm2.book.run import start
+from bfm2.evaluation.metrics import classification_scores
+
+run = start(profile, device, steps, batch_size)
+
+# %% [markdown]
+# ## The split
+#
+# Weights are fitted on the training subjects. Every choice is made on the validation
+# subjects. The test subjects are scored when nothing is left to choose.
+
+# %%
+pretrained, _ = run.pretrained()
+task = run.profile.tasks[0]
+split = run.split(task)
+
+counts = {
+    name: [
+        part.table["subject"].nunique(),
+        *part.table.groupby("label").size(),
+        len(part),
+    ]
+    for name, part in split._asdict().items()
+}
+columns = ["subjects", "rest", "task", "windows"]
+show.table(pd.DataFrame.from_dict(counts, orient="index", columns=columns))
+print(f"{sum(map(len, split)):,} windows in all")
+
+# %% [markdown]
+# ## From a velocity field to a classifier
+#
+# The paper feeds in a clean window $x$ with the flow time set to 0, and removes the output
+# projection. What remains is a feature map $z$ with $C$ features at each of $E$ electrodes
+# and $T$ samples. It is pooled into a vector, in one of two ways, and one linear layer
+# gives the class probabilities:
+#
+# $$
+# h_\text{mean} = \frac{1}{ET}\sum_{e,\tau} z_{:,e,\tau} \in \mathbb R^{C},
+# \qquad
+# h_\text{flatten} = \operatorname{vec} z \in \mathbb R^{CET},
+# \qquad
+# p = \operatorname{softmax}(Wh + b).
+# $$
+#
+# The two poolings are opposite extremes. The mean forgets where anything happened.
+# Flattening remembers the exact sample, although a rhythm's phase within an arbitrary
+# window means nothing.
+#
+# The choice of $t = 0$ is odd. That is the *noise* end of the flow, where pretraining never
+# showed the network any EEG, and the paper tests no other time. We follow it.
+
+# %%
+show.source(bfm2.SplitUNet.encode)
+
+# %% [markdown]
+# All the weights are then trained by cross-entropy, with AdamW and batches of 32. In MAT,
+# rest outnumbers the task three to one. The paper does not say whether it weights the
+# classes. We do, by the inverse of their frequency, because the score that it selects on
+# counts them equally.
+#
+# ## Choosing on the validation subjects
+#
+# The paper fine-tunes with three learning rates and both poolings, for 40 epochs each, and
+# keeps the best epoch of the best run. That is what runs here on a GPU.
+#
+# ```{note}
+# On a CPU that would take hours, so **the CPU profiles take a shortcut**. They run the grid
+# on frozen features, where only the linear layer learns. The winner then has all its
+# weights fine-tuned, once, for a few epochs. The small networks also use higher learning
+# rates than the paper's.
+# ```
+
+
+# %%
+def fine_tune(task, seed=0, heads=("mean", "flatten")):
+    train, validation, test = run.split(task)
+    options = {
+        "heads": heads,
+        "learning_rates": run.profile.learning_rates,
+        "epochs": run.profile.epochs,
+        "frozen_epochs": run.profile.frozen_epochs,
+        "within_subject": not run.simulated and bfm2.tasks.TASKS[task].within_subject,
+        "seed": seed,
+    }
+    inputs = pretrained.identity, train.identity, validation.identity
+    out = run.folder(task, options, *inputs)
+    model, grid = bfm2.finetune_grid(
+        pretrained, train, validation, out, device=run.device, **options
+    )
+    return (
+        model,
+        grid,
+        bfm2.evaluate(model, test, allow_seen=options["within_subject"]),
+    )
+
+
+tuned, grid, scores = fine_tune(task)
+
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+def show_grid(grid):
+    grid = grid.assign(learning_rate=grid["learning_rate"].map("{:g}".format))
+    named = {"epoch": "best epoch", "score": "validation balanced accuracy"}
+    show.table(grid.drop(columns="run").rename(columns=named), index=False)
+
+
+show_grid(grid)
+run.expect(grid["score"].max(), demo=0.6, within=0.1)
+
+# %% [markdown]
+# The mean of a small network has very few features to speak with, and flattening has far
+# too many. Between the two lies a pooling that is **not in the paper**: for each feature
+# at each electrode, take its mean and its log variance over time. These *moments* keep
+# where a rhythm is and how strong it is, and forget its phase. We run the same protocol
+# with them.
+
+# %%
+with_moments, moments_grid, _ = fine_tune(task, heads=["moments"])
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+show_grid(moments_grid)
+run.expect(moments_grid["score"].max(), demo=0.7, within=0.1)
+
+# %% [markdown]
+# ## The scores
+#
+# With $R_k$ the share of class $k$ that is recognised, *balanced accuracy* is the mean of
+# the $R_k$, so chance is 0.5 for two classes whatever their sizes. *Kappa* is the accuracy
+# beyond what chance agreement would give. *Weighted F1* averages each class's F1 by its
+# size. *AUROC* is the probability that a task window outranks a rest window, and *AUC-PR*
+# is the average precision on the task class.
+#
+# A score needs company, so three simpler classifiers stand beside these. Each is a logistic
+# regression, with settings that were fixed in advance. One reads log band powers and has no
+# network at all. The others read a frozen SplitUNet, pretrained or not, through its
+# moments.
+
+# %%
+untrained = bfm2.untrained(pretrained.card.preset).to(run.device)
+rivals = {
+    "Band power": "band-power",
+    "Frozen SplitUNet, pretrained": pretrained,
+    "Frozen SplitUNet, untrained": untrained,
+}
+probabilities = {
+    "Fine-tuned, the paper's poolings": bfm2.predict(tuned, split.test),
+    "Fine-tuned, moments": bfm2.predict(with_moments, split.test),
+}
+for name, model in rivals.items():
+    probabilities[name] = (
+        bfm2.Classifier(model).fit(split.train).predict_proba(split.test)
+    )
+
+truth = pd.Index(tuned.card.target.classes).get_indexer(split.test.table["label"])
+results = pd.DataFrame(
+    {name: classification_scores(truth, p) for name, p in probabilities.items()}
+).T
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+headings = ["Balanced accuracy", "Kappa", "Weighted F1", "AUROC", "AUC-PR"]
+show.table(results.set_axis(headings, axis=1))
+ours, moments, band, frozen, blank = results["balanced_accuracy"]
+show.quote(
+    ours=f"{ours:.3f}",
+    moments=f"{moments:.3f}",
+    band=f"{band:.3f}",
+    frozen=f"{frozen:.3f}",
+    blank=f"{blank:.3f}",
+)
+run.expect(band, demo=0.95, within=0.05)
+run.expect(frozen, demo=0.9, within=0.1)
+
+# %% [markdown]
+# Those were measured here. The next are **quoted** from the paper, for MAT's published
+# split, with full-size models that were pretrained on hundreds or thousands of hours. The ±
+# is over five seeds.
+#
+# | Quoted | Balanced accuracy | AUROC | AUC-PR |
+# |---|---|---|---|
+# | EEGNet | 0.677 ± 0.012 | 0.732 ± 0.011 | 0.576 ± 0.010 |
+# | LaBraM-Base | 0.691 ± 0.013 | 0.772 ± 0.009 | 0.600 ± 0.015 |
+# | CBraMod | 0.726 ± 0.013 | 0.790 ± 0.007 | 0.627 ± 0.010 |
+# | B[FM]² | 0.840 ± 0.022 | 0.840 ± 0.022 | 0.598 ± 0.059 |
+#
+# RESULTS5
+
+# %% tags=["hide-input"]
+figure, axes = plt.subplot_mosaic("AC;BC", figsize=(8.5, 4.8), width_ratios=[1, 1.7])
+right = axes.pop("C")
+for ax, (name, p) in zip(axes.values(), probabilities.items(), strict=False):
+    style = {"display_labels": ["rest", "task"], "cmap": "Blues", "colorbar": False}
+    ConfusionMatrixDisplay.from_predictions(truth, p.argmax(1), ax=ax, **style)
+    ax.set(title=name, xlabel="Predicted", ylabel="True")
+for name, p in probabilities.items():
+    right.plot(*roc_curve(truth, p[:, 1])[:2], label=name)
+right.plot([0, 1], [0, 1], ":", color=plots.GREY)
+right.set(xlabel="Rest called task", ylabel="Task called task", title="ROC curves")
+right.legend(loc="lower right", fontsize=8)
+plt.show()
+
+# %% [markdown]
+# ## Two cautions about the published scores
+#
+# **The test set is a handful of people.** The windows of one person are far from
+# independent, so MAT's real sample size is 4, not 192. A ± over seeds says how much the
+# optimiser varies. It says nothing of how the score would change with four other people.
+# Scoring each subject alone gives an idea of that.
+
+# %% tags=["hide-input"]
+subjects = split.test.table["subject"].to_numpy()
+figure, ax = plt.subplots(figsize=(8.5, 2.9))
+for i, subject in enumerate(np.unique(subjects)):
+    own = subjects == subject
+    by_model = [
+        balanced_accuracy_score(truth[own], p[own].argmax(1))
+        for p in probabilities.values()
+    ]
+    ax.scatter(by_model, np.arange(5) + 0.1 * i - 0.15, label=subject)
+ax.axvline(0.5, color=plots.GREY, linestyle=":")
+ax.set_yticks(range(5), probabilities)
+ax.set(xlabel="Balanced accuracy of one test subject", ylim=(4.6, -0.6))
+figure.legend(loc="outside right center")
+plt.show()
+
+# %% [markdown]
+# **The paper's AUROC equals its balanced accuracy**, to the last digit and ± included, on
+# all four of its binary tasks. That is what happens when AUROC is computed from hard
+# predictions. The ROC curve then has a single corner, at $(1 - R_0,\ R_1)$, and the area
+# under it is
+#
+# $$
+# \tfrac12 (1 - R_0) R_1 + \tfrac12 R_0 (R_1 + 1) = \tfrac12 (R_0 + R_1),
+# $$
+#
+# which is the balanced accuracy. We can produce the same coincidence at will.
+
+# %%
+hard = np.eye(2)[probabilities["Band power"].argmax(1)]
+from_hard = classification_scores(truth, hard)
+print("Equal:", np.isclose(from_hard["auroc"], from_hard["balanced_accuracy"]))
+
+# %% [markdown]
+# So the paper's AUROC and AUC-PR are probably understated, and cannot be compared with its
+# rivals'. Ours come from probabilities.
+#
+# ## Every task of this profile
+#
+# The `paper` profile repeats the protocol for the paper's nine tasks with five seeds each.
+# The others have one task and one seed, so this table repeats the run above.
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+runs = {
+    (name, seed): fine_tune(name, seed)[2]
+    for name in run.profile.tasks
+    for seed in range(run.profile.seeds)
+}
+by_task = pd.DataFrame(runs).T.groupby(level=0)["balanced_accuracy"]
+show.table(
+    by_task.agg(["count", "mean", "std"]).set_axis(
+        ["Seeds", "Balanced accuracy", "SD"], axis=1
+    )
+)
+assert runs[task, 0] == scores
+
+# %% [markdown]
+# ## Summary
+#
+# - The paper reads features at $t = 0$, pools them, and trains everything under a linear
+#   head.
+# - `bfm2.evaluate` refuses subjects whom the model has seen, in pretraining too.
+# - A score means little without a plain baseline, an untrained control and the number of
+#   test subjects.
+#
+# **Try it.** On the validation subjects, compare `pooling="mean"` with the default in
+# `bfm2.Classifier(pretrained)`. Then read features at another time, with
+# `pretrained.network.features(0.9 * x, t)` and `t = 0.9`.
