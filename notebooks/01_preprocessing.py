@@ -54,7 +54,7 @@ run = start(profile, device, steps, batch_size)
 
 # %%
 files = run.recordings()["file"].tolist()
-file = next((path for path in files if path.stem == "H S4 EO"), files[0])
+file = next((path for path in files if path.stem == "MDD S3 EO"), files[0])
 raw = mne.io.read_raw_edf(file, preload=True)
 print(f"{file.name}: {len(raw.ch_names)} signals at {raw.info['sfreq']:g} Hz")
 print({label: canonical(label) for label in raw.ch_names[:3]})
@@ -118,9 +118,11 @@ right.legend()
 plt.show()
 
 # %% [markdown]
-# The spectrum falls steeply with frequency, and the alpha rhythm stands out near 10 Hz.
-# Keep its range in mind. The fastest activity has a thousandth of the power of the
-# slowest, or less, so a squared-error loss will hardly notice it.
+# The two curves part only where the filters act. (The public recordings hold almost
+# nothing above 45 Hz to begin with, which leaves the filters little to do.) The
+# spectrum falls steeply with frequency. Keep
+# its range in mind. The fastest activity has a thousandth of the power of the slowest,
+# or less, so a squared-error loss will hardly notice it.
 #
 # A shortcut is worth having only if it gives the same answer. Here is the long way round,
 # compared away from the ends of the recording, where any filter has to invent data.
@@ -158,7 +160,7 @@ show.table(windows.table.drop(columns=["subject", "label"]).head(3), 0)
 # %% tags=["hide-input"]
 peaks = 100 * np.abs(windows.data).max((1, 2))
 figure, axes = plt.subplots(1, 2, figsize=(8.5, 5))
-for ax, row in zip(axes, np.argsort(peaks)[[len(peaks) // 3, -1]], strict=True):
+for ax, row in zip(axes, np.argsort(peaks)[[0, -1]], strict=True):
     kind = "clean" if windows.table["clean"][row] else "flagged"
     title = f"A {kind} window, which peaks at {peaks[row]:.0f} µV"
     plots.traces(ax, windows.data[row], title, labels=ax is axes[0])

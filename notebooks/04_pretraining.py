@@ -174,7 +174,13 @@ ax.legend()
 plt.show()
 
 # %% [markdown]
-# The loss is tiny for most of the flow and climbs steeply at its end. RESULTS4
+# The loss is tiny for most of the flow and climbs steeply at its end. The reference
+# curves are fitted to the held-out windows themselves, which flatters them a little.
+#
+# In the published run on real EEG, the network lands on the lowest curve. It has
+# learned the spectrum, and how the electrodes move together. But it is no better than a
+# fixed linear filter: as far as this loss can tell, it has learned a Gaussian model of
+# EEG and nothing more. The demo's short run does not get that far.
 #
 # ## What the network sees
 #

@@ -212,7 +212,17 @@ run.expect(frozen, demo=0.9, within=0.1)
 # | CBraMod | 0.726 ± 0.013 | 0.790 ± 0.007 | 0.627 ± 0.010 |
 # | B[FM]² | 0.840 ± 0.022 | 0.840 ± 0.022 | 0.598 ± 0.059 |
 #
-# RESULTS5
+# **In the published run on real EEG, the paper's protocol fails at this size.** It
+# scores {glue:text}`ours`, and the validation table had already shown that neither
+# pooling learns. That is a fact about a small network and a shortened protocol, and
+# does not refute the paper. The likely reasons are that eight averaged features say too
+# little, and that 152,000 flattened ones are far too many for 1,343 windows.
+#
+# The same network scores {glue:text}`moments` through its moments, and
+# {glue:text}`frozen` without any fine-tuning, against {glue:text}`band` for band power.
+# Do not read that as matching the paper, or as proof that pretraining helps. An
+# *untrained* network already scores {glue:text}`blank`, and the gaps between these rows
+# are smaller than the gaps between test subjects, as we are about to see.
 
 # %% tags=["hide-input"]
 figure, axes = plt.subplot_mosaic("AC;BC", figsize=(8.5, 4.8), width_ratios=[1, 1.7])

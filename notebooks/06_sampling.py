@@ -157,7 +157,13 @@ figure.colorbar(image, ax=axes, label="Mean correlation", shrink=0.8)
 plt.show()
 
 # %% [markdown]
-# RESULTS6A
+# In the published run on real EEG, the median spectrum is right up to about 35 Hz, with
+# a blunter alpha peak. The maps and the correlations have the right outline. Two faults
+# stand out. Above 45 Hz, where these recordings are nearly silent, some of the starting
+# noise is left over. And the red band is much narrower than the grey one: real windows
+# differ from each other, by person and by state, while every generated window is close
+# to the average. That is what we should expect of the nearly Gaussian model that
+# chapter 4 found.
 #
 # ## The paper's measure
 #
@@ -178,12 +184,14 @@ show.source(band_power_w1)
 
 # %% [markdown]
 # We add two controls. Real windows of the *training* subjects show the most that a model of
-# those people could achieve. Gaussian noise with the training windows' mean spectrum at each
-# channel shows what can be had with no learning at all.
+# those people could achieve. Gaussian noise with the training windows' mean log spectrum at
+# each channel shows what can be had with no learning at all.
 
 # %%
 seen = train.data[rng.permutation(len(train))[: len(generated)]]
-amplitudes = np.sqrt(np.mean(np.abs(np.fft.rfft(seen, norm="ortho")) ** 2, 0))
+log_power = np.log(np.abs(np.fft.rfft(seen, norm="ortho")) ** 2 + 1e-20)
+# Euler's constant undoes the downward bias of a periodogram's logarithm.
+amplitudes = np.exp((log_power.mean(0) + np.euler_gamma) / 2)
 coloured = np.fft.irfft(np.fft.rfft(rng.normal(size=seen.shape)) * amplitudes)
 
 candidates = {"training windows": seen, "B[FM]²": generated, "coloured noise": coloured}
@@ -209,7 +217,12 @@ run.expect(ours, demo=1.0, within=0.3)
 # The two tables cannot be compared number for number. The data and the set sizes differ,
 # and the paper states neither its spectral estimator nor the base of its logarithm.
 #
-# RESULTS6B
+# Our samples score {glue:text}`ours`, against a floor of {glue:text}`floor`, and
+# {glue:text}`people` for real EEG of other people. Coloured noise scores
+# {glue:text}`noise`. **In the published run, then, the model is hardly better by this
+# measure than noise with the right spectrum.** Both lack the spread between windows.
+# The model has learned correlations between channels that the noise does not have, but
+# W1 cannot see them.
 #
 # PSNR compares each generated window with an unrelated real one, so it is highest for a
 # generator that outputs a flat line. The paper's model "beats" real EEG on it, and the

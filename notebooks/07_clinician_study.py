@@ -69,7 +69,8 @@ print(
 )
 
 # %% [markdown]
-# The folded cell above holds the answer.
+# The folded cell above holds the answer. The real windows were drawn at random, artefacts
+# and all, which can make a real one look the less believable.
 #
 # ## The ratings
 #

@@ -32,7 +32,7 @@ import mne
 import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.metrics import balanced_accuracy_score
-from sklearn.preprocessing import scale
+from sklearn.preprocessing import StandardScaler
 
 import bfm2
 from bfm2.book import show
@@ -104,7 +104,7 @@ raw = mne.io.read_raw_edf(lab / first["file"])
 print(bfm2.embed(model, raw).shape)
 
 # %% tags=["hide-input"]
-points = PCA(2, random_state=0).fit_transform(scale(features))
+points = PCA(2, random_state=0).fit_transform(StandardScaler().fit_transform(features))
 figure, axes = plt.subplots(1, 2, figsize=(8.5, 4), sharex=True, sharey=True)
 for ax, column in zip(axes, ["label", "subject"], strict=True):
     if column == "subject":

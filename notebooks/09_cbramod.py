@@ -211,7 +211,10 @@ show.quote(explained=f"{explained:.0%}")
 run.expect(explained, demo=0.0, within=0.1)
 
 # %% [markdown]
-# Over all frequencies it explains {glue:text}`explained`. RESULTS9
+# Over all frequencies it explains {glue:text}`explained`. In the published run on real
+# EEG, that comes from the slow bands and alpha, which neighbouring electrodes share.
+# Beta and gamma are not recovered at all, so the red traces are smoother than EEG. A
+# token of 80 features is also too narrow to describe all 200 samples.
 #
 # This is the argument for flow matching. A masked model is rewarded only for what is
 # predictable from the context, while a flow model must account for the whole signal. Whether
@@ -233,7 +236,10 @@ run.expect(results["auroc"].max(), demo=0.9, within=0.1)
 
 # %% [markdown]
 # These are the task and the test subjects of chapter 5, with one seed, so its cautions apply.
-# RESULTS9B
+# CBraMod's protocol does not weight the classes, and it chooses the epoch by AUROC, so
+# that is the column to read. In the published run both networks call every window
+# "rest", the commoner class, and pretraining did *not* improve the AUROC. A few minutes
+# of pretraining says little about the released model, which took days on four GPUs.
 #
 # ## The released weights
 #

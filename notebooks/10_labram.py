@@ -134,6 +134,13 @@ with torch.no_grad():
 # we count. With $q_k$ the share of patches that take code $k$, the *perplexity*
 # $\exp(-\sum_k q_k \ln q_k)$ is the number of equally common codes that would carry as much
 # information.
+#
+# ```{note}
+# In runs as short as a CPU's, the official recipe collapses to a handful of codes. The
+# small presets therefore **depart from it** in two ways (`guard_collapse`). Unused codes
+# are restarted at the encodings of random patches. And the amplitude head starts at the
+# mean spectrum, so that the encoder is not drawn into supplying that constant.
+# ```
 
 # %% tags=["nbval-ignore-output"]
 usage = tokenizer.codebook.usage(codes)
@@ -146,8 +153,12 @@ errors = [
     (said - true).square().mean().item()
     for said, true in zip((amplitude, phase), targets, strict=True)
 ]
-print(f"Variance explained: amplitude {1 - errors[0]:.0%}, phase {1 - errors[1]:.0%}")
-show.quote(amplitude=f"{1 - errors[0]:.0%}", phase=f"{1 - errors[1]:.0%}")
+slow = (phase - targets[1])[..., 1:40].square().mean() / targets[1][..., 1:40].var()
+explained = {"amplitude": 1 - errors[0], "phase": 1 - errors[1], "slow": 1 - slow}
+percent = {name: f"{share:.0%}" for name, share in explained.items()}
+print("Variance explained: amplitude {amplitude}, phase {phase}".format(**percent))
+print("Of the phases from 1 to 39 Hz: {slow}".format(**percent))
+show.quote(**percent)
 run.expect(errors[0], demo=0.3, within=0.1)
 
 # %% tags=["hide-input"]
@@ -178,9 +189,12 @@ plt.show()
 
 # %% [markdown]
 # The codes explain {glue:text}`amplitude` of the variance of the amplitudes, and
-# {glue:text}`phase` of that of the phases. A code carries only a few bits, and the phases of
-# a patch are close to independent random numbers. Much of the amplitude score is easy too,
-# since every patch shares the same falling spectrum.
+# {glue:text}`phase` of that of the phases. Both figures flatter. Every patch shares the
+# same falling spectrum, which is most of the amplitude score. And where the EEG actually
+# lies, below 40 Hz, only {glue:text}`slow` of the phase is explained. A code carries a
+# few bits, and those phases are close to independent random numbers. The rest of the
+# score comes from frequencies that the filters have emptied, where a patch's spectrum is
+# only the leakage from its cut edges.
 #
 # ## Predicting hidden codes
 #
@@ -210,7 +224,7 @@ axes[2].axhline(
     linestyle=":",
     label="knowing only the codes' frequencies",
 )
-axes[2].legend()
+axes[2].legend(loc="lower left")
 plt.show()
 
 # %% tags=["nbval-ignore-output"]
@@ -247,7 +261,9 @@ run.expect(results["auroc"].max(), demo=0.8, within=0.2)
 
 # %% [markdown]
 # These are the task and the test subjects of chapter 5, with one seed, so its cautions apply.
-# RESULTS10
+# In the published run the pretrained network is a little ahead, by less than four
+# subjects can resolve, and both are behind chapter 5's band power. These chapters do
+# not rank the three methods: their sizes, budgets and heads all differ.
 #
 # ## The released weights
 #

@@ -153,7 +153,16 @@ run.expect(measured["Held-out loss"]["SplitUNet"], demo=0.2, within=0.05)
 # | 2-D | 0.248 | 0.715 ± 0.067 | 0.686 |
 # | SplitUNet | 0.195 | 0.840 ± 0.022 | 0.754 |
 #
-# RESULTS11
+# In the published run on real EEG, one of the paper's findings holds: electrodes have
+# to meet somewhere. The independent backbone has the worst loss, and gets the
+# correlations between channels badly wrong.
+#
+# **The advantage of the split does not appear.** The plain 2-D network, with about 40%
+# more parameters, is slightly ahead on loss and on W1. The joint network, which has a
+# weight for each electrode and three times the parameters, learns the correlations far
+# better than either, though its W1 is the worst. The four probes differ by much less
+# than the folds do. Notice too how little W1 penalises the independent backbone, whose
+# samples are plainly not EEG.
 
 # %% tags=["hide-input"]
 figure, axes = plt.subplots(1, 5, figsize=(8.5, 4.6))

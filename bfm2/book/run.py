@@ -91,7 +91,7 @@ class Run:
         folder = self.results / "cohort"
         if not (folder / "manifest.csv").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            bfm2.simulate_cohort(folder, n_subjects=10, seconds=30)
+            bfm2.simulate_cohort(folder, n_subjects=12, seconds=30)
         return folder / "manifest.csv"
 
     def split(self, task: str, seconds: float | None = None) -> Split:
