@@ -305,7 +305,7 @@ ring_saving = saving(ring(4096, torch.manual_seed(0)), n=128, repeats=20)
 print(f"The ring, batch of 128:    {ring_saving:.2%}")
 print(f"30 s of EEG, batch of 4:   {savings[-1]:.3%}")
 show.quote(saving=f"{savings[-1]:.2%}")
-run.expect(savings[-1], demo=0.0005, within=0.0001)
+run.expect(savings[-1], demo=0.0004, within=0.0001)
 
 # %% [markdown]
 # At the paper's size, optimal transport shortens the squared distances by

@@ -100,7 +100,7 @@ plt.show()
 final = history["validation_loss"].iloc[-1]
 print(f"Loss on held-out subjects: {final:.4f}, after {record['seconds'] / 60:.1f} min")
 show.quote(final=f"{final:.3f}")
-run.expect(final, demo=0.1, within=0.01)
+run.expect(final, demo=0.09, within=0.01)
 
 # %% [markdown]
 # The training curve is ragged because each point averages only a few flow times. The

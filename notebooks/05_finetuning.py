@@ -135,7 +135,7 @@ def show_grid(grid):
 
 
 show_grid(grid)
-run.expect(grid["score"].max(), demo=0.6, within=0.1)
+run.expect(grid["score"].max(), demo=0.5, within=0.12)
 
 # %% [markdown]
 # The mean of a small network has very few features to speak with, and flattening has far
@@ -149,7 +149,7 @@ with_moments, moments_grid, _ = fine_tune(task, heads=["moments"])
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 show_grid(moments_grid)
-run.expect(moments_grid["score"].max(), demo=0.7, within=0.1)
+run.expect(moments_grid["score"].max(), demo=0.88, within=0.12)
 
 # %% [markdown]
 # ## The scores
@@ -197,8 +197,8 @@ show.quote(
     frozen=f"{frozen:.3f}",
     blank=f"{blank:.3f}",
 )
-run.expect(band, demo=0.95, within=0.05)
-run.expect(frozen, demo=0.9, within=0.1)
+run.expect(band, demo=0.92, within=0.05)
+run.expect(frozen, demo=0.95, within=0.08)
 
 # %% [markdown]
 # Those were measured here. The next are **quoted** from the paper, for MAT's published

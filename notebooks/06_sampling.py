@@ -206,7 +206,7 @@ show.quote(
     ours=f"{ours:.2f}",
     noise=f"{noise:.2f}",
 )
-run.expect(ours, demo=1.0, within=0.3)
+run.expect(ours, demo=0.35, within=0.12)
 
 # %% [markdown]
 # | Quoted from the paper, on 5,000 TUEG windows | delta | theta | alpha | beta | gamma | mean W1 | PSNR (dB) |

@@ -148,7 +148,7 @@ for train, test in bfm2.grouped_folds(windows, n_folds=4):
 # %% tags=["hide-input", "nbval-ignore-output"]
 folds = pd.DataFrame(scores, index=[f"fold {i}" for i in range(1, 5)]).T
 show.table(folds.assign(mean=folds.mean(axis=1)), 2)
-run.expect(folds.mean(axis=1).min(), demo=0.85, within=0.1)
+run.expect(folds.mean(axis=1).min(), demo=0.82, within=0.1)
 scratch.cleanup()
 
 # %% [markdown]

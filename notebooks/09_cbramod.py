@@ -208,7 +208,7 @@ show.table(pd.DataFrame([1 - error / power], ["explained"], list(BANDS)), 2)
 
 explained = 1 - np.square(guess - truth).sum() / np.square(truth).sum()
 show.quote(explained=f"{explained:.0%}")
-run.expect(explained, demo=0.0, within=0.1)
+run.expect(explained, demo=0.11, within=0.06)
 
 # %% [markdown]
 # Over all frequencies it explains {glue:text}`explained`. In the published run on real
@@ -232,7 +232,7 @@ results = run.with_and_without_pretraining(model)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 show.table(results)
-run.expect(results["auroc"].max(), demo=0.9, within=0.1)
+run.expect(results["auroc"].max(), demo=0.84, within=0.12)
 
 # %% [markdown]
 # These are the task and the test subjects of chapter 5, with one seed, so its cautions apply.

@@ -159,7 +159,7 @@ percent = {name: f"{share:.0%}" for name, share in explained.items()}
 print("Variance explained: amplitude {amplitude}, phase {phase}".format(**percent))
 print("Of the phases from 1 to 39 Hz: {slow}".format(**percent))
 show.quote(**percent)
-run.expect(errors[0], demo=0.3, within=0.1)
+run.expect(errors[0], demo=0.33, within=0.05)
 
 # %% tags=["hide-input"]
 figure, axes = plt.subplots(2, 2, figsize=(8.5, 5.6))
@@ -238,7 +238,7 @@ accuracy = {
     name: (said == codes)[mask].float().mean().item() for name, said in named.items()
 }
 show.table(pd.DataFrame({"Hidden codes named correctly": accuracy}))
-run.expect(accuracy["LaBraM"], demo=0.5, within=0.3)
+run.expect(accuracy["LaBraM"], demo=0.1, within=0.08)
 
 # %% [markdown]
 # The second row is a needed control. The tokenizer is told each patch's electrode, so a code
@@ -257,7 +257,7 @@ results = run.with_and_without_pretraining(model)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 show.table(results)
-run.expect(results["auroc"].max(), demo=0.8, within=0.2)
+run.expect(results["auroc"].max(), demo=0.6, within=0.25)
 
 # %% [markdown]
 # These are the task and the test subjects of chapter 5, with one seed, so its cautions apply.

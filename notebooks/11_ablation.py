@@ -143,7 +143,7 @@ measured = pd.DataFrame.from_dict(
 )
 show.table(measured)
 print(f"Real against real, W1 is {quality['mean'].iloc[0]:.3f}.")
-run.expect(measured["Held-out loss"]["SplitUNet"], demo=0.2, within=0.05)
+run.expect(measured["Held-out loss"]["SplitUNet"], demo=0.21, within=0.03)
 
 # %% [markdown]
 # | Quoted from the paper | W1 on TUEG | Balanced accuracy on MAT | Mean over nine tasks |
