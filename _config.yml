@@ -2,7 +2,7 @@ title: "B[FM]²: flow matching for EEG"
 author: the bfm2 contributors
 copyright: "2027"
 only_build_toc_files: true
-exclude_patterns: [_build, .venv, notebooks]
+exclude_patterns: [_build, ".*", notebooks]
 
 execute:
   execute_notebooks: "off" # The book shows stored outputs; make publish refreshes them.

@@ -35,6 +35,6 @@ def quote(**values: str) -> None:
 
 
 def named_figure(name: str, figure: Figure) -> None:
-    """Show a figure, which other pages can then repeat with ``{glue:figure}``."""
+    """Show a figure, which other pages can then repeat with ``{glue:any}``."""
     display(figure, metadata={"scrapbook": {"name": name, "mime_prefix": ""}})
     plt.close(figure)
