@@ -230,7 +230,7 @@ plt.show()
 show.quote(sd=f"{sample.std():.2f}")
 
 # %% [markdown]
-# In units of 100 µV, these windows have a standard deviation of {glue:text}`sd`. The noise
+# In units of 100 µV, these windows have a standard deviation of {glue:text}`sd:.2f`. The noise
 # that the next chapter starts from has a standard deviation of 1. That imbalance will
 # shape nearly everything the model does.
 #

@@ -310,8 +310,7 @@ run.expect(savings[-1], demo=0.0004, within=0.0001)
 # %% [markdown]
 # At the paper's size, optimal transport shortens the squared distances by
 # {glue:text}`saving`. A batch of 256 would only triple that. The pairs are very nearly
-# random, so the straight paths of the ring are not to be expected of EEG. The paper
-# reports no run without the pairing.
+# random, so the straight paths of the ring are not to be expected of EEG.
 #
 # The pairing costs almost nothing and does no harm, so we keep it. Whatever B[FM]²
 # achieves, though, is best credited to flow matching and to its network.

@@ -107,8 +107,9 @@ run.expect(final, demo=0.09, within=0.01)
 # held-out curve is smooth because it uses the averaged weights, and the same windows,
 # noise and times on every occasion.
 #
-# ## Is {glue:text}`final` a good loss?
+# ## Is that a good loss?
 #
+# The loss ended at {glue:text}`final:.3f`.
 # Most of the fall came in the first few dozen steps, and it means little. The target is
 # $x_1 - x_0$, and the noise is far larger than the EEG. A network that has merely learned
 # to answer "minus the noise" has already removed nine tenths of the loss.

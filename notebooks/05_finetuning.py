@@ -67,10 +67,10 @@ print(f"{sum(map(len, split)):,} windows in all")
 # $$
 # h_\text{mean} = \frac{1}{ET}\sum_{e,\tau} z_{:,e,\tau} \in \mathbb R^{C},
 # \qquad
-# h_\text{flatten} = \operatorname{vec} z \in \mathbb R^{CET},
-# \qquad
-# p = \operatorname{softmax}(Wh + b).
+# h_\text{flatten} = \operatorname{vec} z \in \mathbb R^{CET}.
 # $$
+#
+# Either way, $p = \operatorname{softmax}(Wh + b)$.
 #
 # The two poolings are opposite extremes. The mean forgets where anything happened.
 # Flattening remembers the exact sample, although a rhythm's phase within an arbitrary
@@ -202,8 +202,9 @@ run.expect(frozen, demo=0.95, within=0.08)
 
 # %% [markdown]
 # Those were measured here. The next are **quoted** from the paper, for MAT's published
-# split, with full-size models that were pretrained on hundreds or thousands of hours. The ±
-# is over five seeds.
+# split. All but EEGNet are full-size models, pretrained on hundreds or thousands of
+# hours. The ± is over five seeds. The published MAT script keeps a 20th channel and
+# does not filter, where we use chapter 1's preprocessing.
 #
 # | Quoted | Balanced accuracy | AUROC | AUC-PR |
 # |---|---|---|---|
@@ -212,17 +213,20 @@ run.expect(frozen, demo=0.95, within=0.08)
 # | CBraMod | 0.726 ± 0.013 | 0.790 ± 0.007 | 0.627 ± 0.010 |
 # | B[FM]² | 0.840 ± 0.022 | 0.840 ± 0.022 | 0.598 ± 0.059 |
 #
-# **In the published run on real EEG, the paper's protocol fails at this size.** It
-# scores {glue:text}`ours`, and the validation table had already shown that neither
-# pooling learns. That is a fact about a small network and a shortened protocol, and
-# does not refute the paper. The likely reasons are that eight averaged features say too
-# little, and that 152,000 flattened ones are far too many for 1,343 windows.
+# Here, the paper's poolings score {glue:text}`ours:.3f`. The same network scores
+# {glue:text}`moments:.3f` through its moments, and {glue:text}`frozen:.3f` without any
+# fine-tuning. Band power scores {glue:text}`band:.3f`, and an *untrained* network
+# {glue:text}`blank:.3f`.
 #
-# The same network scores {glue:text}`moments` through its moments, and
-# {glue:text}`frozen` without any fine-tuning, against {glue:text}`band` for band power.
-# Do not read that as matching the paper, or as proof that pretraining helps. An
-# *untrained* network already scores {glue:text}`blank`, and the gaps between these rows
-# are smaller than the gaps between test subjects, as we are about to see.
+# **In the published run on real EEG, the paper's protocol fails at this size**, and the
+# validation table had already shown that neither pooling learns. That is a fact about a
+# small network and a shortened protocol, and does not refute the paper. The likely
+# reasons are that eight averaged features say too little, and that 152,000 flattened
+# ones are far too many for 1,343 windows.
+#
+# Nor should the good score with moments be read as matching the paper, or as proof that
+# pretraining helps. The untrained network is not far behind, and the gaps between these
+# rows are smaller than the gaps between test subjects, as we are about to see.
 
 # %% tags=["hide-input"]
 figure, axes = plt.subplot_mosaic("AC;BC", figsize=(8.5, 4.8), width_ratios=[1, 1.7])
@@ -239,7 +243,7 @@ right.legend(loc="lower right", fontsize=8)
 plt.show()
 
 # %% [markdown]
-# ## Two cautions about the published scores
+# ## Cautions about the published scores
 #
 # **The test set is a handful of people.** The windows of one person are far from
 # independent, so MAT's real sample size is 4, not 192. A ± over seeds says how much the
@@ -282,6 +286,10 @@ print("Equal:", np.isclose(from_hard["auroc"], from_hard["balanced_accuracy"]))
 # %% [markdown]
 # So the paper's AUROC and AUC-PR are probably understated, and cannot be compared with its
 # rivals'. Ours come from probabilities.
+#
+# Two smaller points concern its other tasks. On TUEV it leads in balanced accuracy, but
+# trails LaBraM and CBraMod in kappa and weighted F1. And although it says that it uses its
+# rivals' splits, its descriptions of five data sets disagree with their scripts.
 #
 # ## Every task of this profile
 #

@@ -102,7 +102,8 @@ ax.legend()
 plt.show()
 
 # %% [markdown]
-# The default is 16 midpoint steps, or 32 evaluations.
+# Euler's error halves when the cost doubles, and the midpoint method's falls faster. The
+# default is 16 midpoint steps, or 32 evaluations.
 #
 # ## Real beside generated
 #

@@ -133,7 +133,8 @@ def test_classification_and_regression(kind, epochs):
     model = build(kind)
     for estimator, floor in [(bfm2.Classifier, 0.8), (bfm2.Regressor, 0.3)]:
         regression = estimator is bfm2.Regressor
-        train, test = (toy_windows(seed=s, regression=regression) for s in (0, 1))
+        n = 48 if epochs else 384  # Random frozen features need more examples.
+        train, test = (toy_windows(n, seed=s, regression=regression) for s in (0, 1))
         fitted = clone(estimator(model, **options)).fit(train)
         assert fitted.score(test, test.table["label"]) > floor
 

@@ -29,8 +29,8 @@ def one_thread():
 
 
 @pytest.fixture(scope="module")
-def uninterrupted(one_thread):
-    return {task: run(task, None, save_every=60) for task in TASKS}
+def uninterrupted(one_thread, tmp_path_factory):
+    return {task: run(task, tmp_path_factory.mktemp(task), 60) for task in TASKS}
 
 
 def start(*arguments, launcher=(), **options):
