@@ -20,6 +20,7 @@ dependencies:
   - joblib
   - lazy-loader
   - openpyxl
+  - pillow
   - pooch
   - python-xxhash
   - safetensors
@@ -32,3 +33,5 @@ dependencies:
   - pytest
   - mypy
   - ruff
+  - pip:
+      - playwright # Drives the Chromium that is on the PATH, in the tests.

@@ -1,7 +1,6 @@
 """The figures that several chapters draw. Signals are in units of 100 µV."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,10 +9,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bfm2.data.channels import PAPER_CHANNELS, find_channels
+from bfm2.data.channels import PAPER_CHANNELS, canonical
 from bfm2.data.convert import to_epochs
-from bfm2.data.windows import SFREQ, Preprocessing, derive
+from bfm2.data.windows import SFREQ, Preprocessing
 from bfm2.evaluation.spectra import BANDS, band_powers, spectrum
+from bfm2.study.display import MONTAGE, bipolar
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 INK, GREY = "#1d2433", "#8a909c"
@@ -21,18 +21,6 @@ BLUE, RED, GREEN, AMBER, PINK = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc
 
 #: Centre and radius, in metres, of a head outline that holds all 19 electrodes.
 HEAD = (0, 0.018, 0, 0.1)
-
-_CHAINS = [
-    "Fp1 F7 T3 T5 O1",
-    "Fp1 F3 C3 P3 O1",
-    "Fz Cz Pz",
-    "Fp2 F4 C4 P4 O2",
-    "Fp2 F8 T4 T6 O2",
-]
-#: The longitudinal bipolar montage of the paper's reader study.
-DOUBLE_BANANA = [
-    [f"{front}-{back}" for front, back in pairwise(chain.split())] for chain in _CHAINS
-]
 
 
 def use_style() -> None:
@@ -61,12 +49,8 @@ def traces(
     labels: bool = True,
 ) -> None:
     """Draw up to 10 s of the 19 channels as a clinic would: bipolar, negative up."""
-    names = [name for chain in DOUBLE_BANANA for name in chain]
-    gaps = [0.5 * i for i, chain in enumerate(DOUBLE_BANANA) for _ in chain]
-    rows = np.arange(len(names)) + gaps
-    uv = 100 * derive(
-        np.asarray(x)[:, : 10 * SFREQ], find_channels(names, PAPER_CHANNELS)
-    )
+    names, rows = [canonical(name) for name in MONTAGE], np.array([*MONTAGE.values()])
+    uv = bipolar(np.asarray(x)[:, : 10 * SFREQ])
     t = np.arange(uv.shape[1]) / SFREQ
     ax.plot(t, uv.T / spacing_uv + rows, color=color, linewidth=0.5)
     bar = rows[-1] + 0.8 + np.array([0, 50 / spacing_uv])

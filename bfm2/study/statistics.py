@@ -3,84 +3,111 @@
 Ratings run from 1, "definitely real", to 5, "definitely fake"; 3 is "unsure".
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
-from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu, spearmanr
 
-from bfm2.data.tables import read_table, to_numbers
+from bfm2.study.auc import check_margin, uncertainty
+from bfm2.study.sheets import CHECK, KINDS, POOLED, Table, read_key, read_ratings
 
-KINDS = ("real", "generated")
-POOLED = "pooled"
 _UNSURE = {"real": 0.0, "fake": 1.0, "dropped": np.nan}
-
-Table: TypeAlias = str | Path | pd.DataFrame
 
 
 class Analysis(NamedTuple):
-    """``readers`` is the table of :func:`compare`; ``agreement`` has a row a pair."""
+    """What :func:`analyse` found.
+
+    Attributes
+    ----------
+    readers
+        The table of :func:`compare`.
+    agreement
+        Spearman's ``rho`` and Cohen's ``kappa`` for each pair of readers.
+    attention
+        For each reader: the attention ``checks`` in the key, how many they ``caught``
+        with a 4 or 5, and how many ratings of any kind are ``missing``.
+    ratings
+        Every rating, with its segment's ``kind`` and the reader's ``comment``.
+    """
 
     readers: pd.DataFrame
     agreement: pd.DataFrame
+    attention: pd.DataFrame
+    ratings: pd.DataFrame
 
 
-def analyse(ratings: Table, key: Table, unsure: str = "dropped") -> Analysis:
-    """The paper's statistics for a reader study.
+def analyse(
+    ratings: Table | Iterable[Table],
+    key: Table,
+    unsure: str = "dropped",
+    *,
+    margin: float = 0.1,
+    allow_missing: bool = False,
+    seed: int = 0,
+) -> Analysis:
+    """The paper's statistics, an interval for the AUC and a test of equivalence.
 
     Parameters
     ----------
     ratings
-        CSV file or table with the columns ``reader``, ``segment`` and ``rating``.
+        One or several CSV files or tables with the columns ``reader``, ``segment`` and
+        ``rating``, such as the pages export.
     key
-        Likewise, with ``segment`` and ``kind`` (``real`` or ``generated``).
+        The key from :func:`pack`, or any table with ``segment`` and ``kind``: ``real``,
+        ``generated`` or ``check``. Checks are left out of the statistics.
     unsure
         For kappa, whether a 3 counts as ``"real"``, as ``"fake"`` or is ``"dropped"``.
+    margin
+        An AUC within this distance of 0.5 counts as equivalent to guessing. Choose it
+        before the study.
+    allow_missing
+        Go on although some reader has not rated some segment.
+    seed
+        For the resampling.
     """
-    rated = read_table(ratings, ["reader", "segment", "rating"])
-    truth = read_table(key, ["segment", "kind"])
-    truth["kind"] = truth["kind"].str.lower()
-    _refuse(truth, ~truth["kind"].isin(KINDS), "kind must be real or generated")
-    _refuse(truth, truth["segment"].duplicated(), "the segment is listed twice")
-    numbers = to_numbers(rated, "rating")
-    _refuse(rated, ~numbers.isin([1, 2, 3, 4, 5]), "the rating must be 1, 2, 3, 4 or 5")
-    _refuse(rated, rated["reader"].isin(["", POOLED]), "the reader needs another name")
-    _refuse(
-        rated, ~rated["segment"].isin(truth["segment"]), "the key lacks the segment"
+    table = read_ratings(ratings, read_key(key), allow_missing)
+    check, missing = table["kind"] == CHECK, table["rating"].isna()
+    caught = check & (table["rating"] > 3)
+    attention = pd.DataFrame({"checks": check, "caught": caught, "missing": missing})
+    return Analysis(
+        compare(table[~check], unsure, margin=margin, seed=seed),
+        _agreement(table[~check], unsure),
+        attention.groupby(table["reader"].rename(None)).sum(),
+        table,
     )
-    _refuse(
-        rated, rated.duplicated(["reader", "segment"]), "the segment is rated twice"
-    )
-    kinds = rated["segment"].map(truth.set_index("segment")["kind"])
-    table = rated[["reader", "segment"]].assign(rating=numbers, kind=kinds)
-    return Analysis(compare(table, unsure), _agreement(table, unsure))
 
 
-def _refuse(table: pd.DataFrame, wrong: pd.Series, reason: str) -> None:
-    if wrong.any():
-        line = wrong.idxmax()
-        cells = ", ".join(table.loc[line])
-        raise ValueError(f"{table.attrs['name']}, line {line} ({cells}): {reason}.")
-
-
-def compare(ratings: pd.DataFrame, unsure: str = "dropped") -> pd.DataFrame:
+def compare(
+    ratings: pd.DataFrame,
+    unsure: str = "dropped",
+    *,
+    margin: float = 0.1,
+    seed: int = 0,
+) -> pd.DataFrame:
     """Real against generated, for each reader and pooled, from (reader, kind, rating).
 
     ``U`` is the generated group's Mann-Whitney statistic. ``p`` is two-sided,
-    asymptotic and tie-corrected, without continuity correction. ``auc`` is the chance
-    that a generated segment is rated more fake than a real one, and ``kappa`` is
-    against the truth. The pooled row treats all ratings as independent.
+    asymptotic and tie-corrected, without continuity correction; as in the paper, the
+    pooled one treats all ratings as independent. ``kappa`` is against the truth.
+
+    ``auc`` is the chance that a generated segment is rated more fake than a real one.
+    ``auc_low`` and ``auc_high`` bound its 95% interval, and a ``p_equivalence`` below
+    0.05 shows it to be within ``margin`` of 0.5. These three resample segments. They
+    need ten of each kind and, to pool readers, a ``segment`` column; else they are NaN.
     """
+    check_margin(margin)
     rows = {}
-    for reader, own in [*ratings.groupby("reader"), (POOLED, ratings)]:
+    for reader, given in [*ratings.groupby("reader"), (POOLED, ratings)]:
+        own = given.dropna(subset="rating").reset_index(drop=True)
         real, generated = (own["rating"][own["kind"] == kind] for kind in KINDS)
         if real.empty or generated.empty:
             raise ValueError(f"Reader {reader} has not rated both kinds of segment.")
         test = mannwhitneyu(generated, real, method="asymptotic", use_continuity=False)
         truth = (own["kind"] == "generated").astype(float)
+        real_counts, generated_counts = (_by_segment(own, kind) for kind in KINDS)
         rows[reader] = {
             "n_real": len(real),
             "n_generated": len(generated),
@@ -91,9 +118,20 @@ def compare(ratings: pd.DataFrame, unsure: str = "dropped") -> pd.DataFrame:
             "U": test.statistic,
             "p": test.pvalue,
             "auc": test.statistic / (len(real) * len(generated)),
+            **uncertainty(real_counts, generated_counts, margin, seed),
             "kappa": cohen_kappa(_called_fake(own["rating"], unsure), truth),
         }
     return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def _by_segment(ratings: pd.DataFrame, kind: str) -> np.ndarray:
+    """How often each segment of a kind got each rating: (n_segments, 5)."""
+    own = ratings[ratings["kind"] == kind]
+    chosen = own[["rating"]].to_numpy() == np.arange(1, 6)
+    if "segment" in own:
+        return pd.DataFrame(chosen).groupby(own["segment"].to_numpy()).sum().to_numpy()
+    # Without ids, nothing says which ratings by different readers share a segment.
+    return chosen.astype(int) if ratings["reader"].nunique() == 1 else np.empty((0, 5))
 
 
 def cohen_kappa(first: pd.Series, second: pd.Series) -> float:
