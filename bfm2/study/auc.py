@@ -27,8 +27,9 @@ def uncertainty(
     A segment is resampled with all its ratings, since readers of one picture do not err
     independently. The test is two one-sided ones, of which the weaker counts.
     """
+    unknown = dict.fromkeys(["auc_low", "auc_high", "p_equivalence"], np.nan)
     if min(len(real), len(generated)) < FEWEST_SEGMENTS:
-        return dict.fromkeys(["auc_low", "auc_high", "p_equivalence"], np.nan)
+        return unknown
     rng = np.random.default_rng(seed)
 
     def resample(counts: np.ndarray) -> np.ndarray:
@@ -39,6 +40,9 @@ def uncertainty(
 
     areas = area(resample(real), resample(generated))
     low, high = np.quantile(areas, [ALPHA / 2, 1 - ALPHA / 2])
+    # Else a reader who always presses one key would prove equivalence.
+    if np.isclose(low, high):
+        return unknown
     beyond = max(np.sum(areas <= 0.5 - margin), np.sum(areas >= 0.5 + margin))
     p = (beyond + 1) / (RESAMPLES + 1)
     return {"auc_low": low, "auc_high": high, "p_equivalence": p}

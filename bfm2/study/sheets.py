@@ -32,10 +32,10 @@ def read_key(source: Table) -> pd.DataFrame:
     """A row for each segment: ``segment``, ``kind`` and ``place``, its line."""
     # The version comes first, as a newer key may have other columns.
     header = read_table(source, [], ["format", "segment", "kind"])
-    versions = _whole_numbers(header["format"])
-    if (versions > KEY_FORMAT).any():
+    version = _whole_numbers(header["format"]).min()  # Not that of a row of totals.
+    if version > KEY_FORMAT:
         raise ValueError(
-            f"{header.attrs['name']} has key format {versions.max():g}, and this bfm2 "
+            f"{header.attrs['name']} has key format {version:g}, and this bfm2 "
             f"reads up to {KEY_FORMAT}. Upgrade bfm2 to open it."
         )
     key = _read(source, ["segment", "kind"], [])

@@ -97,6 +97,7 @@ def compare(
     ``auc_low`` and ``auc_high`` bound its 95% interval, and a ``p_equivalence`` below
     0.05 shows it to be within ``margin`` of 0.5. These three resample segments. They
     need ten of each kind and, to pool readers, a ``segment`` column; else they are NaN.
+    So are they if resampling never moves the AUC, as when every answer is the same.
     """
     check_margin(margin)
     rows = {}

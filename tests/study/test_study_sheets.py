@@ -30,6 +30,12 @@ def test_a_newer_key_is_refused_whatever_its_columns(tmp_path):
         from_text(tmp_path, key="stimulus;origin;format\nX;real;2,0\n")
 
 
+def test_a_row_of_totals_is_named_and_not_taken_for_a_newer_key(tmp_path):
+    key = "segment,kind,format\nX,real,1\nY,generated,1\nTotal,,2\n"
+    with pytest.raises(ValueError, match="key.csv, line 4 .Total"):
+        from_text(tmp_path, key=key)
+
+
 def test_a_spreadsheets_csv_equals_a_clean_one(tmp_path):
     clean = from_text(tmp_path).readers
     assert clean["real_mean"]["A"] == 1.5

@@ -118,6 +118,13 @@ def test_no_interval_is_given_that_the_ratings_cannot_support():
     assert few["p_equivalence"].isna().all()
 
 
+@pytest.mark.parametrize(("real", "generated", "area"), [(3, 3, 0.5), (1, 5, 1)])
+def test_ratings_without_spread_do_not_pass_for_certainty(real, generated, area):
+    row = compare(sheet(np.full((25, 1), real), np.full((25, 1), generated))).loc["R0"]
+    assert row["auc"] == area
+    assert row[["auc_low", "auc_high", "p_equivalence"]].isna().all()
+
+
 @pytest.mark.parametrize(
     ("n", "gap", "readers", "shared"),
     [(25, 0.6, 1, 0), (25, 0.6, 3, 0.6), (100, 0, 2, 0.5), (100, 0.385, 1, 0)],
