@@ -11,7 +11,8 @@
 #
 # Statistics catch only the faults that someone thought to measure. The paper therefore
 # asked two neurologists to tell generated EEG from real. This chapter describes that
-# study, recomputes its statistics, and asks what they support.
+# study, recomputes its statistics, and asks what they support. It then plans, packs and
+# analyses a study of our own, whose rating page you can [try below](#rate-it-yourself).
 #
 # ```{important}
 # No clinician has rated this project's samples. The ratings in this chapter are either
@@ -25,10 +26,13 @@ steps = None  # of pretraining; None takes the profile's
 batch_size = None  # likewise
 
 # %% tags=["hide-input"]
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from scipy.stats import mannwhitneyu, norm
+from IPython.display import HTML, display
 
 import bfm2
 from bfm2.book import plots, show
@@ -46,31 +50,6 @@ run = start(profile, device, steps, batch_size)
 # | 1 | 2 | 3 | 4 | 5 |
 # |---|---|---|---|---|
 # | definitely real | probably real | unsure | probably fake | definitely fake |
-#
-# Try it yourself. Two of these windows are from held-out subjects, and two are from the
-# model of chapter 4.
-
-# %% tags=["hide-input"]
-model, _ = run.pretrained()
-_, validation = run.corpus()
-rng = np.random.default_rng(7)
-real = validation.data[rng.choice(len(validation), 2, replace=False)]
-generated = bfm2.sample(model, 2, seed=7).get_data(units="uV") / 100
-trials, order = np.concatenate([real, generated]), rng.permutation(4)
-
-figure, axes = plt.subplots(2, 2, figsize=(8.5, 8.6))
-for i, (ax, letter) in enumerate(zip(axes.flat, "ABCD", strict=True)):
-    plots.traces(ax, trials[order[i]], letter, labels=i % 2 == 0)
-plt.show()
-
-# %% tags=["hide-cell"]
-print(
-    "Generated:", *(letter for letter, i in zip("ABCD", order, strict=True) if i >= 2)
-)
-
-# %% [markdown]
-# The folded cell above holds the answer. The real windows were drawn at random, artefacts
-# and all, which can make a real one look the less believable.
 #
 # ## The ratings
 #
@@ -127,7 +106,7 @@ plt.show()
 
 # %%
 table = bfm2.study.compare(ratings)
-show.table(table.drop(columns=["n_real", "n_generated", "kappa"]))
+show.table(table.loc[:, "real_mean":"auc"])
 
 # %% [markdown]
 # | Quoted from the paper | Real | Generated | U | p |
@@ -172,68 +151,169 @@ show.quote(auc=f"{table['auc']['pooled']:.2f}")
 # readers. We cannot check it, nor the paper's Spearman correlation of 0.052 between them.
 # Both depend on which window got which rating, and counts do not say.
 #
-# ## Analysing your own study
+# ## What could 50 windows have shown?
 #
-# `bfm2.study.analyse` takes one row for each rating, and a separate key that the readers
-# never see. Both may be CSV files. With the pairing known, it gives the agreement between
-# readers too. The readers below are **simulated**: each sees a window's true oddness,
-# which is higher for generated ones, through noise of their own.
+# A test that finds no difference has not shown that there is none. To claim that readers
+# cannot tell, we fix a margin $\delta$ beforehand, and must reject both
+#
+# $$
+# \text{AUC} \le 0.5 - \delta \qquad \text{and} \qquad \text{AUC} \ge 0.5 + \delta.
+# $$
+#
+# This is an *equivalence test*, and we use $\delta = 0.1$. Both it and a 95% interval for
+# the AUC come from resampling the windows. Here they are for the **reconstructed** readers.
+# There is no pooled row, since counts do not say which ratings share a window.
+
+# %%
+interval = ["auc", "auc_low", "auc_high", "p_equivalence"]
+show.table(table[interval].drop("pooled"), 2)
+
+# %% [markdown]
+# Reader 1 looked unable to tell, with $p = 0.204$. Yet their interval holds both pure
+# guessing and a strong preference for the fakes, and equivalence is far from shown.
+#
+# `bfm2.study.power` says in advance what a study can expect. Take two readers, and `n`
+# windows of each kind. `difference` is the chance that the pooled interval excludes 0.5, and
+# `equivalence` the chance that the equivalence test succeeds.
+
+# %%
+plan = bfm2.study.power(n=[25, 100, 200], auc=[0.5, 0.65], readers=2)
+show.table(plan, 2, index=False)
+
+# %% tags=["hide-input"]
+sizes = np.arange(10, 251, 5)
+figure, axes = plt.subplots(1, 2, figsize=(8.5, 3), sharey=True)
+for ax, claim, auc, title in [
+    (axes[0], "difference", 0.65, "Finding a difference, if the AUC is 0.65"),
+    (axes[1], "equivalence", 0.5, "Showing equivalence, if the AUC is 0.5"),
+]:
+    for readers in (1, 2, 5):
+        chance = bfm2.study.power(sizes, auc, readers=readers)[claim]
+        ax.plot(sizes, chance, label=f"{readers} reader" + "s" * (readers > 1))
+    ax.axvline(25, color=plots.GREY, linestyle=":", label="The paper's size")
+    ax.set(xlabel="Windows of each kind", title=title, ylim=(-0.02, 1.02))
+axes[0].set_ylabel("Chance of success")
+axes[0].legend(loc="lower right")
+plt.show()
+chances = plan.set_index(["n", "auc"])
+show.quote(
+    power=f"{chances['difference'][25, 0.65]:.0%}",
+    equivalence=f"{chances['equivalence'][100, 0.5]:.0%}",
+)
+
+# %% [markdown]
+# At the paper's size, two readers whose true AUC is 0.65 are detected only
+# {glue:text}`power` of the time, and equivalence is out of reach even if they are guessing.
+# With 100 windows of each kind, its chance is {glue:text}`equivalence`. More readers help
+# less than more windows, since readers of one picture tend to err together. The curves
+# assume a correlation of 0.5 between them.
+#
+# ## Rate it yourself
+#
+# `bfm2.study.pack` writes one offline HTML file for each reader, and a key that stays with
+# you. Real and generated windows pass the same amplitude rule, filters and renderer. The
+# page holds only pictures of equal size, under random names and in an order of its own.
+#
+# This small pack has four windows from held-out subjects, four from the model of chapter 4,
+# and one obvious fake as a check on attention. The table counts the windows that were passed
+# over on the way: if the rule rejects many of one kind, the readers see a flattering sample.
+
+# %% tags=["nbval-ignore-output"]
+model, _ = run.generator()
+_, real = run.corpus()
+generated = bfm2.sample(model, 32, seconds=real.preprocessing.seconds, seed=7)
+
+folder = TemporaryDirectory()
+out = Path(folder.name, "pack")
+study = bfm2.study.pack(real, generated, out, ["You"], n=4, checks=1, seed=7)
+assert study.selection["chosen"].tolist() == [4, 4]
+show.table(study.selection)
+
+# %% [markdown]
+# Below is the very page that a reader would get. Set the scale, and then answer with the
+# buttons or the keys 1 to 5. The windows have the length of the pretraining corpus, and at
+# 10 mm/s a short one fills only a strip. The real ones were drawn at random, with whatever
+# artefacts stay under 100 µV, which can make them look the less believable.
+
+# %% tags=["nbval-ignore-output"]
+page = study.iframe("You")
+assert "generated" not in page
+display(HTML(page))
+
+# %% [markdown]
+# The folded cell holds the key. Compare it with the page's last screen.
+
+# %% tags=["hide-cell", "nbval-ignore-output"]
+answer = pd.read_csv(study.key)[["segment", "kind"]]
+assert all(segment in page for segment in answer["segment"])
+show.table(answer, index=False)
+folder.cleanup()
+
+# %% [markdown]
+# ## Analysing a study
+#
+# `bfm2.study.analyse` takes the CSV files that the readers export, and the key. Tables will
+# do too. Nine trials are too few, so we invent a study with 150 windows of each kind and six
+# checks. Its readers are **simulated**, and never see any EEG: each senses a window's
+# "oddness" through noise of their own. We run it twice. The *flawed* generator's windows are
+# odder than real ones, and the *perfect* generator's are not.
 
 # %%
 rng = np.random.default_rng(0)
-key = pd.DataFrame({"segment": range(50), "kind": ["real", "generated"] * 25})
-oddness = rng.normal(size=50) + (key["kind"] == "generated")
+kinds = np.repeat(["real", "generated", "check"], [150, 150, 6])
+key = pd.DataFrame({"segment": range(len(kinds)), "kind": kinds})
 
 
-def simulated_reader(name):
-    impression = oddness + rng.normal(scale=0.7, size=50)
-    rating = 1 + np.digitize(impression, [-1, 0, 1, 2])
-    return pd.DataFrame({"reader": name, "segment": key["segment"], "rating": rating})
+def simulated_study(flaw):
+    shift = key["kind"].map({"real": 0, "generated": flaw, "check": 6})
+    oddness = shift + rng.normal(size=len(key))
+    sheets = []
+    for reader in ("Simulated A", "Simulated B"):
+        impression = oddness + rng.normal(size=len(key))
+        rating = 1 + np.digitize(impression, [-1.2, -0.4, 0.4, 1.2])
+        sheets.append(key[["segment"]].assign(reader=reader, rating=rating))
+    return bfm2.study.analyse(sheets, key, margin=0.1)
 
 
-sheet = pd.concat([simulated_reader("Simulated A"), simulated_reader("Simulated B")])
-analysis = bfm2.study.analyse(sheet, key)
-show.table(analysis.readers[["real_mean", "generated_mean", "U", "p", "auc", "kappa"]])
-show.table(analysis.agreement, index=False)
-
-# %% [markdown]
-# ## What could 50 windows have shown?
-#
-# A test that finds no difference has not shown that there is none. Below we **simulate**
-# one reader of known skill, many times over, and count how often the test notices.
-
+studies = {"flawed": simulated_study(1.2), "perfect": simulated_study(0)}
+results = pd.concat({name: result.readers for name, result in studies.items()})
+show.table(results[["U", "p", *interval]])
 
 # %% tags=["hide-input"]
-def power(auc, n, repeats=1000):
-    shift = np.sqrt(2) * norm.ppf(
-        auc
-    )  # Between two unit Gaussians, this gives the AUC.
-    impressions = rng.normal(size=(2, repeats, n // 2)) + np.reshape(
-        [shift, 0], (2, 1, 1)
-    )
-    fake, real = np.digitize(impressions - shift / 2, [-1.5, -0.5, 0.5, 1.5])
-    test = mannwhitneyu(fake, real, axis=1, method="asymptotic", use_continuity=False)
-    return np.mean(test.pvalue < 0.05)
-
-
-skills = np.linspace(0.5, 0.85, 15)
-curves = {n: [power(auc, n) for auc in skills] for n in (50, 200, 800)}
-figure, ax = plt.subplots(figsize=(6, 3.2))
-for n, curve in curves.items():
-    ax.plot(skills, curve, label=f"{n} windows")
-ax.set(
-    xlabel="The simulated reader's true AUC",
-    ylabel="Chance of p < 0.05",
-    ylim=(0, 1.02),
-)
-ax.legend()
+groups = {
+    "Paper, reconstructed": (table.drop("pooled"), plots.INK),
+    "Flawed generator": (studies["flawed"].readers, plots.RED),
+    "Perfect generator": (studies["perfect"].readers, plots.BLUE),
+}
+figure, ax = plt.subplots(figsize=(8, 3.3))
+ax.axvspan(0.4, 0.6, color=plots.GREY, alpha=0.15, linewidth=0)
+ax.axvline(0.5, color=plots.GREY, linewidth=0.8)
+for group, (rows, color) in groups.items():
+    labels = [f"{group}: {reader}" for reader in rows.index]
+    ax.hlines(labels, rows["auc_low"], rows["auc_high"], color=color)
+    ax.plot(rows["auc"], labels, "o", color=color)
+ax.invert_yaxis()
+ax.set(xlabel="AUC with its 95% interval; the margin is shaded", xlim=(0.1, 0.9))
 plt.show()
-show.quote(power=f"{curves[50][6]:.0%}")
 
 # %% [markdown]
-# With 50 windows, a reader whose true AUC is 0.65 is detected only {glue:text}`power` of
-# the time. To claim that readers cannot tell, a study needs hundreds of windows, and an
-# interval for the AUC that is narrow and lies around 0.5.
+# The flawed generator is caught. The perfect one's pooled interval lies inside the margin,
+# and its small `p_equivalence` is positive evidence that these readers cannot tell. The
+# pooled interval resamples each window together with all its ratings, so a second reader who
+# merely repeats the first does not narrow it.
+#
+# Careless readers would look equivalent too, which is why the checks are there. They stay
+# out of the statistics, and are counted on their own. With the pairing known, we also get
+# the agreement between readers.
+
+# %%
+show.table(studies["perfect"].attention)
+show.table(studies["perfect"].agreement, 2, index=False)
+
+# %% [markdown]
+# The simulated readers agree well beyond chance although neither can tell the kinds apart:
+# agreement is no sign of skill. The [manual](../reference/reader-study.md) takes a clinic
+# through a study, and says what the blinding does not cover.
 #
 # ## Summary
 #
@@ -241,7 +321,9 @@ show.quote(power=f"{curves[50][6]:.0%}")
 # - Its readers did not catch the fakes. They did separate the groups, in the wrong
 #   direction.
 # - Two readers and 50 windows can reveal a large difference, but cannot establish that
-#   there is none.
+#   there is none. That takes an equivalence test, and a few hundred windows.
+# - `power`, `pack` and `analyse` run such a study. Whether this project's samples would
+#   pass one is unknown.
 #
 # **Try it.** Swap the scale for Reader 2, as if they had been told the trick. What are their
-# AUC and kappa now?
+# AUC and kappa now? Then ask `power` how many windows a margin of 0.05 would need.
