@@ -6,6 +6,7 @@ from .data.windows import Preprocessing as Preprocessing
 from .data.windows import Windows as Windows
 from .estimators import Classifier as Classifier
 from .estimators import Regressor as Regressor
+from .evaluation.auditing import audit as audit
 from .evaluation.splits import grouped_folds as grouped_folds
 from .evaluation.splits import grouped_split as grouped_split
 from .inference import embed as embed

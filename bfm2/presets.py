@@ -7,12 +7,14 @@ from bfm2.models.cbramod import CBraMod
 from bfm2.models.eegnet import EEGNet
 from bfm2.models.labram import LaBraM
 from bfm2.models.network import Network
+from bfm2.models.shaped import ShapedUNet
 from bfm2.models.splitunet import SplitUNet
 from bfm2.models.tokenizer import Tokenizer
 from bfm2.training.recipe import FineTuning, Recipe
 
 ARCHITECTURES: dict[str, type[Network]] = {
     "splitunet": SplitUNet,
+    "shaped": ShapedUNet,
     "cbramod": CBraMod,
     "labram": LaBraM,
     "labram-tokenizer": Tokenizer,
@@ -51,14 +53,26 @@ _LABRAM_TUNING = _CBRAMOD_TUNING.but(
 )  # fmt: skip
 _LABRAM_DEEP_TUNING = _LABRAM_TUNING.but(layer_decay=0.8)
 
+_SHAPED = Recipe(
+    learning_rate=5e-4, warmup=0.05, final_learning_rate=0, micro_batch=None,
+    average_decay=None,
+)  # fmt: skip
+
 # Small networks on a CPU take small batches and few steps, so they learn faster.
 _QUICK: dict[str, Any] = {"learning_rate": 2e-3, "batch_size": 16}
 _QUICK_TUNING: dict[str, Any] = {"learning_rate": 1e-3, "batch_size": 32}
 
 
-def _flow(**settings: Any) -> Preset:
-    recipe = _FLOW.but(learning_rate=2e-3)
-    return Preset("splitunet", settings, recipe, _FLOW_TUNING.but(**_QUICK_TUNING))
+def _flows(size: str, **settings: Any) -> dict[str, Preset]:
+    tuning = _FLOW_TUNING.but(**_QUICK_TUNING)
+    recipes = {
+        "splitunet": _FLOW.but(learning_rate=2e-3),
+        "shaped": _SHAPED.but(learning_rate=5e-3),
+    }
+    return {
+        f"{name}-{size}": Preset(name, settings, recipe, tuning)
+        for name, recipe in recipes.items()
+    }
 
 
 def _cbramod(**settings: Any) -> Preset:
@@ -83,8 +97,9 @@ def _labram(size: str, depth: int, n_codes: int) -> dict[str, Preset]:
 
 PRESETS: dict[str, Preset] = {
     "splitunet": Preset("splitunet", {}, _FLOW, _FLOW_TUNING),
-    "splitunet-small": _flow(base=8, multipliers=[1, 2, 2, 4], heads=[1, 16]),
-    "splitunet-tiny": _flow(base=8, multipliers=[1, 1, 1, 1], heads=[1, 8]),
+    "shaped": Preset("shaped", {}, _SHAPED, _FLOW_TUNING),
+    **_flows("small", base=8, multipliers=[1, 2, 2, 4], heads=[1, 16]),
+    **_flows("tiny", base=8, multipliers=[1, 1, 1, 1], heads=[1, 8]),
     "cbramod": Preset("cbramod", {}, _CBRAMOD, _CBRAMOD_TUNING),
     "cbramod-small": _cbramod(width=80, depth=4, heads=4),
     "cbramod-tiny": _cbramod(width=40, depth=1, heads=2),

@@ -2,17 +2,23 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from torch import Generator, Tensor
 from tqdm import tqdm
 
 from bfm2.data.convert import to_epochs
 from bfm2.data.windows import SFREQ
+from bfm2.flow.matching import Field
+from bfm2.flow.prior import ShapedPrior
 from bfm2.flow.solve import ADAPTIVE, integrate
 from bfm2.hardware import mixed_precision
 from bfm2.model import Model
+from bfm2.models.shaped import ShapedUNet
+from bfm2.models.splitunet import SplitUNet
 from bfm2.training.batches import generator
 
 if TYPE_CHECKING:
@@ -24,9 +30,11 @@ def sample(
     n: int,
     *,
     seconds: float | None = None,
+    label: Any = None,
+    guidance: float = 1.0,
     seed: int = 0,
     method: str = "midpoint",
-    steps: int = 16,
+    steps: int | None = None,
     tolerance: float = 1e-4,
 ) -> "mne.EpochsArray":
     """Generate ``n`` windows of EEG, as MNE epochs in volts.
@@ -35,14 +43,19 @@ def sample(
     ----------
     seconds
         Length of each; by default that of the training windows.
+    label, guidance
+        The class to generate, for a model pretrained with ``conditional=True``. A
+        guidance of 1 aims at the class as it is, more exaggerates it, and 0 ignores it.
     seed
         With a window's position, decides its noise. Asking for more keeps the first.
     method, steps, tolerance
         ``"euler"``, ``"midpoint"`` or ``"rk4"`` with a number of steps, or the adaptive
-        ``"dopri5"`` or ``"bosh3"`` with a tolerance.
+        ``"dopri5"`` or ``"bosh3"`` with a tolerance. By default a shaped model takes 2
+        steps, and the paper's takes 16.
     """
-    solver = {"method": method, "steps": steps, "tolerance": tolerance}
-    x_1 = trajectories(model, n, (0, 1), seconds, seed, **solver)[-1]
+    solver: dict[str, Any] = {"method": method, "tolerance": tolerance}
+    solver |= {} if steps is None else {"steps": steps}
+    x_1 = trajectories(model, n, (0, 1), seconds, seed, label, guidance, **solver)[-1]
     return to_epochs(x_1, model.card.preprocessing)
 
 
@@ -52,26 +65,72 @@ def trajectories(
     times: Sequence[float],
     seconds: float | None = None,
     seed: int = 0,
+    label: Any = None,
+    guidance: float = 1.0,
     **solver: Any,
 ) -> np.ndarray:
     """The flow from noise at each time: (times, n, channels, samples), in 100 µV."""
-    if model.card.architecture != "splitunet" or model.card.target:
+    network = model.network
+    if not isinstance(network, SplitUNet) or model.card.target:
         raise ValueError("Only a flow model that has not been fine-tuned can sample.")
     seconds = model.card.preprocessing.seconds if seconds is None else seconds
     shape = (len(model.channels), round(seconds * SFREQ))
     if n < 1 or shape[1] < 1:
         raise ValueError(f"Cannot generate {n} windows of {seconds} s.")
+    index = _class_index(network, label, guidance)
+    field = network if index is None else _guided(network, index, guidance)
+    prior = shaped_prior(model) if isinstance(network, ShapedUNet) else None
+    if prior:
+        solver = {"steps": 2, "crowding": 1, **solver}
+
+    def noise(source: Generator) -> Tensor:
+        if prior is None:
+            return torch.randn(shape, generator=source)
+        return prior.noise(prior.draw_code(source, index, guidance), shape[1], source)[0]
+
     # An adaptive solver steers by the whole batch, which would tie windows together.
     alone = solver.get("method") in ADAPTIVE
-    size = 1 if alone else model.network.windows_per_pass(shape, model.device)
+    size = 1 if alone else network.windows_per_pass(shape, model.device)
     paths = np.empty((len(times), n, *shape), np.float32)
     for start in tqdm(range(0, n, size), unit="batch", delay=2):
         places = range(start, min(n, start + size))
-        x_0 = torch.stack(
-            [torch.randn(shape, generator=generator(seed, i)) for i in places]
-        )
+        x_0 = torch.stack([noise(generator(seed, i)) for i in places])
         # bfloat16's rounding is above any useful tolerance.
         with nullcontext() if alone else mixed_precision(model.device):
-            path = integrate(model.network, x_0.to(model.device), times, **solver)
+            path = integrate(field, x_0.to(model.device), times, **solver)
         paths[:, start : start + size] = path.cpu().numpy()
     return paths
+
+
+def shaped_prior(model: Model) -> ShapedPrior:
+    """A shaped model's prior, on the host."""
+    if not isinstance(model.network, ShapedUNet):
+        raise ValueError(f"This needs a shaped model, not {model.card.preset}.")
+    if tuple(model.card.settings["prior_channels"]) != model.channels:
+        raise ValueError("The prior belongs to the montage of pretraining; use that model.")
+    return deepcopy(model.network.prior).cpu()
+
+
+def _class_index(network: SplitUNet, label: Any, guidance: float) -> int | None:
+    if label is None:
+        if guidance != 1:
+            raise ValueError("guidance needs a label to guide towards.")
+        return None
+    classes = network.classes if isinstance(network, ShapedUNet) else []
+    if not classes:
+        raise ValueError("This model knows no labels; pretrain with conditional=True.")
+    if label not in classes:
+        raise ValueError(f"label is {label!r}; the model knows {classes}.")
+    if not 0 <= guidance < np.inf:
+        raise ValueError(f"guidance must be 0 or more, not {guidance}.")
+    return classes.index(label)
+
+
+def _guided(network: SplitUNet, index: int, guidance: float) -> Field:
+    """Classifier-free guidance: from the flow for no class, towards and past this one's."""
+
+    def field(x: Tensor, t: Tensor) -> Tensor:
+        own = network(x, t, torch.full_like(t, index, dtype=torch.long))
+        return own if guidance == 1 else torch.lerp(network(x, t), own, guidance)
+
+    return field

@@ -12,6 +12,7 @@ class Profile:
     size: str  # Suffix of the model presets.
     seconds: int  # Of a pretraining window.
     steps: int
+    shaped_steps: int
     n_generated: int
     n_probes: int  # Held-out windows in each small measurement.
     tasks: tuple[str, ...]
@@ -30,22 +31,23 @@ _DEMO = Profile(
     "demo", "**simulated** EEG", "-tiny", seconds=2, steps=200, n_generated=16,
     n_probes=8, tasks=("simulated",), learning_rates=(3e-3,), epochs=1,
     frozen_epochs=3, seeds=1, rival_steps=150, rival_epochs=5, ablation_seconds=1,
-    ablation_steps=50,
+    ablation_steps=50, shaped_steps=60,
 )  # fmt: skip
 _OPEN = Profile(
     "open", "real EEG (MAT and Mumtaz)", "-small", seconds=5, steps=4000,
     n_generated=160, n_probes=32, tasks=("mat",), learning_rates=(3e-4, 1e-3, 3e-3),
     epochs=3, frozen_epochs=10, seeds=1, rival_steps=2000, rival_epochs=20,
-    ablation_seconds=2, ablation_steps=1500,
+    ablation_seconds=2, ablation_steps=1500, shaped_steps=2000,
 )  # fmt: skip
 _OPEN_ON_A_GPU = replace(
     _OPEN, size="", steps=20_000, n_generated=480, learning_rates=(5e-5, 1e-4, 2e-4),
     epochs=40, frozen_epochs=0, rival_epochs=50, ablation_steps=10_000,
+    shaped_steps=10_000,
 )  # fmt: skip
 _PAPER = replace(
     _OPEN_ON_A_GPU, name="paper", data="TUEG and the paper's nine tasks", seconds=30,
     steps=646_000, seeds=5, rival_steps=20_000, ablation_seconds=30,
-    ablation_steps=646_000,
+    ablation_steps=646_000, shaped_steps=100_000,
     tasks=(
         "mat", "mumtaz", "siena", "isruc", "hmc", "tuev", "tuab", "bcic-iv-2a", "seed-v"
     ),

@@ -43,7 +43,9 @@ def start(
             raise ValueError(f"Unknown parameters {unknown}; use {list(PARAMETERS)}.")
     chosen = pick_device(device)
     given: dict[str, Any] = {"batch_size": batch_size}
-    given |= dict.fromkeys(["steps", "rival_steps", "ablation_steps"], steps)
+    given |= dict.fromkeys(
+        ["steps", "shaped_steps", "rival_steps", "ablation_steps"], steps
+    )
     changes = {name: value for name, value in given.items() if value is not None}
     run = Run(replace(get_profile(profile, chosen), **changes), chosen, bool(changes))
     mne.set_log_level("WARNING")
@@ -126,7 +128,9 @@ class Run:
         """``bfm2.pretrain`` at this profile's size: the model, and its run's folder."""
         profile, (train, validation) = self.profile, self.corpus(seconds)
         defaults = {"steps": profile.steps, "batch_size": profile.batch_size}
-        if family != "splitunet":
+        if family == "shaped":
+            defaults["steps"] = profile.shaped_steps
+        elif family != "splitunet":
             defaults = {"steps": profile.rival_steps}
         options = {"model": family + profile.size, **defaults, **options}
         out = self.folder(family, options, train.identity, validation.identity)
@@ -134,6 +138,10 @@ class Run:
             train, out, validation=validation, device=self.device, **options
         )
         return model, out
+
+    def generator(self) -> tuple[bfm2.Model, Path]:
+        """The model of the default recipe, which makes the book's synthetic EEG."""
+        return self.pretrained("shaped")
 
     def with_and_without_pretraining(self, model: bfm2.Model) -> pd.DataFrame:
         """Test scores on the first task, after the model's own fine-tuning."""

@@ -13,6 +13,12 @@ from scipy.stats import wasserstein_distance
 from bfm2.evaluation.spectra import BANDS, band_powers, log_band_powers
 
 
+def mean_w1(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Wasserstein-1 distance over axis 0, the windows, averaged over axis 1."""
+    distance = np.vectorize(wasserstein_distance, signature="(n),(m)->()")
+    return distance(np.moveaxis(a, 0, -1), np.moveaxis(b, 0, -1)).mean(0)
+
+
 def band_power_w1(a: Any, b: Any) -> pd.Series:
     """Wasserstein-1 distance between two sets' log band powers, by band and on average.
 
@@ -21,11 +27,8 @@ def band_power_w1(a: Any, b: Any) -> pd.Series:
     """
     if a.shape[1:] != b.shape[1:]:
         raise ValueError(f"Window shapes differ: {a.shape[1:]} and {b.shape[1:]}.")
-    first, second = (log_band_powers(x, BANDS.values()).T for x in (a, b))
-    distances = np.vectorize(wasserstein_distance, signature="(n),(m)->()")(
-        first, second
-    )
-    by_band = dict(zip(BANDS, distances.mean(1), strict=True))
+    distances = mean_w1(*(log_band_powers(x, BANDS.values()) for x in (a, b)))
+    by_band = dict(zip(BANDS, distances, strict=True))
     return pd.Series({**by_band, "mean": distances.mean()})
 
 

@@ -22,12 +22,13 @@ def integrate(
     method: str = "midpoint",
     steps: int = 16,
     tolerance: float = 1e-4,
+    crowding: float = 2,
 ) -> Tensor:
     """Solve ``dx/dt = field(x, t)`` from ``x_0``; return (len(times), *x_0.shape).
 
-    Fixed-step methods take ``steps`` steps, which shrink towards the last time, where
-    the field of EEG changes fastest. Adaptive ones hold the error of each step to
-    ``tolerance``, relative and absolute.
+    Fixed-step methods take ``steps`` steps. A ``crowding`` of 1 makes them equal, and
+    2 shrinks them towards the end, where the paper's field changes fastest. Adaptive
+    methods hold the error of each step to ``tolerance``, relative and absolute.
     """
     t = torch.as_tensor(times, dtype=x_0.dtype, device=x_0.device)
     options: dict[str, Any]
@@ -38,7 +39,8 @@ def integrate(
     elif steps < 1:
         raise ValueError(f"steps must be at least 1, not {steps}.")
     else:
-        grid = torch.lerp(t[-1], t[0], torch.linspace(1, 0, steps + 1).to(t) ** 2)
+        left = torch.linspace(1, 0, steps + 1).to(t) ** crowding
+        grid = torch.lerp(t[-1], t[0], left)
         options = {"grid_constructor": lambda *_: grid}
     return odeint(
         lambda now, x: field(x, now.expand(len(x))).to(x.dtype),

@@ -127,11 +127,11 @@ class SplitUNet(Network):
             z = stage.resample(stage.b(torch.cat([z, skips.pop()], 1), time))
         return self.final(torch.cat([z, skips.pop()], 1), time)
 
-    def features(self, x: Tensor, t: Tensor) -> Tensor:
+    def features(self, x: Tensor, t: Tensor, context: Tensor | float = 0) -> Tensor:
         """The layer before the output: (batch, base, electrodes, samples)."""
         batch, electrodes, samples = x.shape
         angles = t[:, None] * self.rates
-        time = self.time(torch.cat([angles.sin(), angles.cos()], 1))
+        time = self.time(torch.cat([angles.sin(), angles.cos()], 1)) + context
         # Pad for the stem's seven taps, and so that every halving is exact.
         taps = F.pad(x, (3, 3 + -samples % self.stride)).unfold(-1, 7, 1)
         if self.backbone == "joint":  # One row that holds all the electrodes.

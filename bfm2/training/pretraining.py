@@ -10,22 +10,26 @@ from torch import Generator, Tensor
 
 from bfm2.data.windows import Windows
 from bfm2.evaluation.splits import check_disjoint, hold_out, subject_groups
+from bfm2.flow.arc import ArcMatching
 from bfm2.flow.matching import FlowMatching
 from bfm2.hardware import mixed_precision, pick_device
-from bfm2.model import Model, load, untrained
+from bfm2.model import Model, Target, load, untrained
 from bfm2.models.masked import CodePrediction, MaskedReconstruction, SpectrumPrediction
+from bfm2.models.shaped import ShapedUNet
 from bfm2.presets import get_preset
 from bfm2.training.batches import Batch, generator, read_rows
 from bfm2.training.loop import Job, train
 from bfm2.training.run_folder import STATE_FILE
+from bfm2.training.supervised import describe_labels, encode_labels
 
 OBJECTIVES: dict[str, Any] = {
     "splitunet": FlowMatching,
+    "shaped": ArcMatching,
     "cbramod": MaskedReconstruction,
     "labram": CodePrediction,
     "labram-tokenizer": SpectrumPrediction,
 }
-VALIDATION_WINDOWS = 128
+VALIDATION_WINDOWS, PRIOR_WINDOWS = 128, 4000
 
 
 def pretrain(
@@ -35,6 +39,7 @@ def pretrain(
     model: str = "splitunet-small",
     steps: int = 2000,
     validation: Windows | float = 0.1,
+    conditional: bool = False,
     settings: dict[str, Any] | None = None,
     tokenizer: Model | None = None,
     seed: int = 0,
@@ -61,6 +66,8 @@ def pretrain(
     validation
         Windows of other subjects, or the share of subjects to hold out. A share holds
         out nobody if there are no subject ids, or only one subject.
+    conditional
+        For a shaped model: learn the windows' labels too, for :func:`sample` to ask for.
     settings
         Arguments of the network that differ from the preset's.
     tokenizer
@@ -84,6 +91,13 @@ def pretrain(
         )
     chosen, out = preset.pretraining.but(**recipe), Path(out).expanduser()
     training, held_out = _divide(windows, validation, seed)
+    labels = None
+    if conditional:
+        if preset.architecture != "shaped":
+            raise ValueError(f"{model} cannot be conditional; use a shaped model.")
+        classes = describe_labels(training.table["label"], regression=False)
+        labels = encode_labels(training.table["label"], Target("", 0, **classes))
+        settings = {**(settings or {}), **classes}
     start = untrained(model, windows.preprocessing, settings=settings, seed=seed)
     card, extras = start.card.having_seen(training), {}
     if preset.tokenizer:
@@ -100,11 +114,15 @@ def pretrain(
     start.card = card
     objective = OBJECTIVES[preset.architecture](start.network, start.channels, **extras)
     per_pass = start.network.windows_per_pass(training.data.shape, device)
-    if hasattr(objective, "start") and not (out / STATE_FILE).exists():
-        objective.start(_spread(training), generator(seed))
+    if not (out / STATE_FILE).exists():
+        if isinstance(start.network, ShapedUNet):
+            _fit_prior(start.network, training, labels, seed)
+        elif hasattr(objective, "start"):
+            objective.start(_spread(training), generator(seed))
 
     def draw(rows: np.ndarray, source: Generator) -> Batch:
-        return objective.draw(read_rows(training.data, rows), source)
+        known = () if labels is None else (torch.tensor(labels[rows]),)
+        return objective.draw(read_rows(training.data, rows), source, *known)
 
     def validate(judged: Any) -> dict[str, float]:
         """The same windows, noise and masks each time, so that scores compare."""
@@ -113,7 +131,7 @@ def pretrain(
         times = (torch.randperm(len(x), generator=source) + 0.5) / len(x)
         for rows in torch.arange(len(x)).split(chosen.micro_batch or per_pass):
             batch = judged.draw(x[rows], source)
-            if isinstance(judged, FlowMatching):  # Random times can miss the peak at 1.
+            if isinstance(judged, FlowMatching | ArcMatching):  # Miss no peak in time.
                 batch = (*batch[:2], times[rows])
             with mixed_precision(device):
                 loss = judged(*(tensor.to(device) for tensor in batch))
@@ -170,6 +188,22 @@ def _spread(windows: Windows) -> Tensor:
     """A fixed sample, taken evenly from first to last."""
     count = min(len(windows), VALIDATION_WINDOWS)
     return read_rows(windows.data, np.linspace(0, len(windows) - 1, count).astype(int))
+
+
+def _fit_prior(
+    network: ShapedUNet, windows: Windows, labels: np.ndarray | None, seed: int
+) -> None:
+    """Fit on a random sample that has every class, and whose colours fit in 400 MB."""
+    count = min(PRIOR_WINDOWS, 10**8 // len(network.prior.mean))
+    rows = np.random.default_rng(seed).permutation(len(windows))[:count]
+    if labels is not None:
+        rows = np.union1d(rows, np.unique(labels, return_index=True)[1])
+    parts = np.array_split(rows, 1 + len(rows) // 32)
+    network.prior.fit(
+        (read_rows(windows.data, part) for part in parts),
+        None if labels is None else labels[rows],
+        seed,
+    )
 
 
 def _own_tokenizer(windows: Windows, out: Path, **arguments: Any) -> Model:

@@ -1,0 +1,92 @@
+"""A SplitUNet whose flow starts from EEG-shaped noise, and learns only the rest."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from bfm2.flow.colour import SPECTRUM_HZ, tents
+from bfm2.flow.prior import ShapedPrior
+from bfm2.models.splitunet import SplitUNet
+
+
+class ShapedUNet(SplitUNet):
+    """The velocity field of the shaped recipe, with its prior.
+
+    The prior is tied to the montage of pretraining. The features are not.
+
+    Parameters
+    ----------
+    rank
+        Numbers that sum up the colour of a window.
+    emphasis
+        The network works on a signal that is divided by the typical power spectrum to
+        this power. 0 leaves it alone, and 0.5 makes it white.
+    classes
+        The labels that it can be asked for.
+    prior_channels
+        The montage of the prior.
+    **settings
+        For :class:`SplitUNet`.
+    """
+
+    pretraining_only = ("project", "class_table")
+
+    def __init__(
+        self,
+        prior_channels: Sequence[str],
+        rank: int = 32,
+        emphasis: float = 0.35,
+        classes: Sequence[Any] = (),
+        **settings: Any,
+    ) -> None:
+        super().__init__(**settings)
+        self.emphasis, self.classes = emphasis, list(classes)
+        self.prior = ShapedPrior(len(prior_channels), rank, len(classes))
+        # The last row stands for no class.
+        width = 4 * self.stem.out_features
+        self.class_table = nn.Parameter(torch.zeros(len(classes) + 1, width))
+        # Before training the flow stands still, and so its samples are the prior's.
+        nn.init.zeros_(self.project.weight)
+        nn.init.zeros_(self.project.bias)
+
+    @classmethod
+    def for_montage(
+        cls, settings: dict[str, Any], channels: Sequence[str]
+    ) -> dict[str, Any]:
+        return {
+            "prior_channels": list(channels),
+            **super().for_montage(settings, channels),
+        }
+
+    def emphasise(self, x: Tensor, sign: int = 1) -> Tensor:
+        """Lift the weak frequencies and scale to about 1; ``sign=-1`` undoes it."""
+        size, typical = 2 * x.shape[2], self.prior.mean[: len(SPECTRUM_HZ)]
+        log_power = (typical[:, None] * tents(SPECTRUM_HZ, size).to(x.device)).sum(0)
+        gain = (-self.emphasis * log_power).exp()
+        gain = gain / (gain.square() * log_power.exp()).mean().sqrt()
+        mirrored = torch.cat([x, x.flip(2)], 2).float()  # No jump where the ends meet.
+        return torch.fft.irfft(torch.fft.rfft(mirrored) * gain**sign)[..., : size // 2]
+
+    def emphasised_velocity(
+        self, y: Tensor, t: Tensor, labels: Tensor | None = None
+    ) -> Tensor:
+        """The velocity of the emphasised signal ``y``, in multiples of its RMS."""
+        context = self.class_table[-1] if labels is None else self.class_table[labels]
+        out = self.project(self.features(y, t, context).movedim(1, -1))
+        # At either end of the arc, the velocity is independent noise with mean zero.
+        return out.mT.flatten(1, 2) * (math.pi * t).sin()[:, None, None]
+
+    def forward(self, x: Tensor, t: Tensor, labels: Tensor | None = None) -> Tensor:
+        y = self.emphasise(x)
+        return self.emphasise(self.emphasised_velocity(y, t, labels) * rms(y), -1)
+
+    def encode(self, x: Tensor, channels: Sequence[str]) -> Tensor:
+        """A clean window is read at flow time 1, where it belongs."""
+        return self.features(self.emphasise(x), x.new_ones(len(x)))
+
+
+def rms(x: Tensor) -> Tensor:
+    return x.square().mean((1, 2), keepdim=True).sqrt() + 1e-6
