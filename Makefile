@@ -7,7 +7,7 @@ BIN ?= .venv/bin
 READY = $(if $(filter .venv/bin,$(BIN)),.venv/installed)
 BUILD = $(BIN)/python -m bfm2.book.build
 
-.PHONY: book test publish prose bench gpu install
+.PHONY: book test publish prose bench study gpu install
 
 book: $(READY)
 	$(BUILD) book --profile $(PROFILE) --device $(DEVICE)
@@ -29,6 +29,9 @@ prose: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks --device cpu
+
+study: $(READY)
+	$(BIN)/python -m benchmarks --device $(DEVICE) --only recipes solvers pairing transfer
 
 gpu: $(READY)
 	$(BIN)/pytest -q -m cuda

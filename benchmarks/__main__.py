@@ -13,16 +13,25 @@ from typing import Any
 import pandas as pd
 import torch
 
-from benchmarks import calls, networks, preprocessing
+from benchmarks import calls, networks, preprocessing, recipes
 from bfm2.hardware import describe, pick_device
 from bfm2.training.run_folder import software
 
-BENCHMARKS: dict[str, Callable[[torch.device], list[dict[str, Any]]]] = {
+Benchmarks = dict[str, Callable[[torch.device], list[dict[str, Any]]]]
+SPEED: Benchmarks = {
     "preprocessing": lambda device: preprocessing.run(),
     "splitunet": networks.splitunet,
     "rivals": networks.rivals,
     "calls": calls.run,
 }
+#: These train for hours, so they run only when they are named.
+STUDIES: Benchmarks = {
+    "recipes": recipes.recipes,
+    "solvers": recipes.solvers,
+    "pairing": recipes.pairing,
+    "transfer": recipes.transfer,
+}
+BENCHMARKS = SPEED | STUDIES
 COLUMNS = {
     "case": ("Case", "{}"),
     "ours_s": ("Ours (s)", "{:.3g}"),
@@ -34,11 +43,16 @@ COLUMNS = {
 }
 
 
-def markdown(record: dict[str, Any]) -> str:
+def markdown(record: dict[str, Any], digits: int) -> str:
     table, note = pd.DataFrame(record["rows"]), ""
     if "peak_gflops" in table:
         note = f" Its peak was {table.pop('peak_gflops').iloc[0]:,.0f} GFLOP/s."
-    styles = [COLUMNS.get(name, (name, "{:.2f}")) for name in table]
+    number = f"{{:.{digits}f}}"
+    if "seed" in table:
+        seeds = table.drop(columns="seed").groupby("case", sort=False)
+        means, sds = (part.map(number.format) for part in (seeds.mean(), seeds.std()))
+        table, number = (means + "<br><small>± " + sds + "</small>").reset_index(), "{}"
+    styles = [COLUMNS.get(name, (name, number)) for name in table]
     lines = [[title for title, _ in styles], ["---"] + ["--:"] * (len(styles) - 1)]
     for row in table.itertuples(index=False):
         cells = zip(row, styles, strict=True)
@@ -53,14 +67,15 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS)
     asked = parser.parse_args()
     device = pick_device(asked.device)
-    default = ["splitunet", "rivals"] if device.type == "cuda" else BENCHMARKS
+    default = ["splitunet", "rivals"] if device.type == "cuda" else SPEED
     for name in asked.only or default:
         if rows := BENCHMARKS[name](device):
             record = {"hardware": describe(device), **software(), "rows": rows}
             path = Path("book/results", f"{name}-{device.type}.json")
-            path.write_text(json.dumps(record, indent=1) + "\n", "utf-8")
-            path.with_suffix(".md").write_text(markdown(record), "utf-8")
-            print(markdown(record), flush=True)
+            path.write_text(json.dumps(record, indent=1, default=float) + "\n", "utf-8")
+            table = markdown(record, 3 if name in STUDIES else 2)
+            path.with_suffix(".md").write_text(table, "utf-8")
+            print(table, flush=True)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from .evaluation.splits import grouped_split as grouped_split
 from .inference import embed as embed
 from .inference import evaluate as evaluate
 from .inference import predict as predict
+from .inpainting import inpaint as inpaint
 from .model import Model as Model
 from .model import load as load
 from .model import untrained as untrained

@@ -15,7 +15,7 @@ from bfm2.data.windows import SFREQ
 from bfm2.flow.matching import Field
 from bfm2.flow.prior import ShapedPrior
 from bfm2.flow.solve import ADAPTIVE, integrate
-from bfm2.hardware import mixed_precision
+from bfm2.hardware import mixed_precision, reusing_memory
 from bfm2.model import Model
 from bfm2.models.shaped import ShapedUNet
 from bfm2.models.splitunet import SplitUNet
@@ -23,6 +23,8 @@ from bfm2.training.batches import generator
 
 if TYPE_CHECKING:
     import mne
+
+SHAPED_SOLVER: dict[str, Any] = {"steps": 1, "crowding": 1}
 
 
 def sample(
@@ -50,8 +52,8 @@ def sample(
         With a window's position, decides its noise. Asking for more keeps the first.
     method, steps, tolerance
         ``"euler"``, ``"midpoint"`` or ``"rk4"`` with a number of steps, or the adaptive
-        ``"dopri5"`` or ``"bosh3"`` with a tolerance. By default a shaped model takes 2
-        steps, and the paper's takes 16.
+        ``"dopri5"`` or ``"bosh3"`` with a tolerance. By default a shaped model takes 1
+        step, and the paper's takes 16.
     """
     solver: dict[str, Any] = {"method": method, "tolerance": tolerance}
     solver |= {} if steps is None else {"steps": steps}
@@ -81,12 +83,14 @@ def trajectories(
     field = network if index is None else _guided(network, index, guidance)
     prior = shaped_prior(model) if isinstance(network, ShapedUNet) else None
     if prior:
-        solver = {"steps": 2, "crowding": 1, **solver}
+        solver = SHAPED_SOLVER | solver
 
     def noise(source: Generator) -> Tensor:
         if prior is None:
             return torch.randn(shape, generator=source)
-        return prior.noise(prior.draw_code(source, index, guidance), shape[1], source)[0]
+        return prior.noise(prior.draw_code(source, index, guidance), shape[1], source)[
+            0
+        ]
 
     # An adaptive solver steers by the whole batch, which would tie windows together.
     alone = solver.get("method") in ADAPTIVE
@@ -96,7 +100,8 @@ def trajectories(
         places = range(start, min(n, start + size))
         x_0 = torch.stack([noise(generator(seed, i)) for i in places])
         # bfloat16's rounding is above any useful tolerance.
-        with nullcontext() if alone else mixed_precision(model.device):
+        precision = nullcontext() if alone else mixed_precision(model.device)
+        with precision, reusing_memory(model.device):
             path = integrate(field, x_0.to(model.device), times, **solver)
         paths[:, start : start + size] = path.cpu().numpy()
     return paths
@@ -107,7 +112,9 @@ def shaped_prior(model: Model) -> ShapedPrior:
     if not isinstance(model.network, ShapedUNet):
         raise ValueError(f"This needs a shaped model, not {model.card.preset}.")
     if tuple(model.card.settings["prior_channels"]) != model.channels:
-        raise ValueError("The prior belongs to the montage of pretraining; use that model.")
+        raise ValueError(
+            "The prior belongs to the montage of pretraining; use that model."
+        )
     return deepcopy(model.network.prior).cpu()
 
 
@@ -127,7 +134,7 @@ def _class_index(network: SplitUNet, label: Any, guidance: float) -> int | None:
 
 
 def _guided(network: SplitUNet, index: int, guidance: float) -> Field:
-    """Classifier-free guidance: from the flow for no class, towards and past this one's."""
+    """Classifier-free guidance: from the flow for no class, past this class's."""
 
     def field(x: Tensor, t: Tensor) -> Tensor:
         own = network(x, t, torch.full_like(t, index, dtype=torch.long))

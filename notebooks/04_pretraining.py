@@ -10,7 +10,8 @@
 # # Pretraining
 #
 # We have windows, an objective and a network. This chapter puts them together, and then
-# looks closely at what the loss does and does not tell us.
+# looks closely at what the loss does and does not tell us. What we find leads to a cheaper
+# recipe.
 
 # %% tags=["parameters"]
 profile = "demo"  # or "open", "paper"
@@ -27,13 +28,16 @@ import torch
 import bfm2
 from bfm2.book import plots, show
 from bfm2.book.run import start
+from bfm2.evaluation.spectra import band_powers
+from bfm2.flow.arc import ArcMatching, arc_path
 from bfm2.flow.matching import straight_path, velocity_loss
+from bfm2.sampling import shaped_prior
 from bfm2.training.learner import Learner
 
 run = start(profile, device, steps, batch_size)
 
 # %% [markdown]
-# ## The recipe
+# ## The paper's recipe
 #
 # Each step draws a batch of windows, a batch of noise and one flow time for each window.
 # It pairs noise with windows, evaluates the loss of chapter 2, and takes a step of Adam.
@@ -223,9 +227,90 @@ plt.show()
 # they spread over the scalp. The paper's bet is that this knowledge is what a classifier
 # needs.
 #
+# ## A cheaper recipe
+#
+# It took thousands of steps to arrive at a Gaussian model, which a covariance would have
+# given us in seconds. And one Gaussian is a poor model of EEG. A drowsy window and an alert
+# one differ in their spectra and in their maps, and the loss hardly notices. The *shaped*
+# recipe, which is ours and not the paper's, makes three changes.
+#
+# **1. Start from noise that is already shaped like EEG.** We call a window's spectrum,
+# together with its channels' covariance in nine bands, its *colour*. The first 32 principal
+# components of the colour are its code $z$, and a mixture of 16 Gaussians describes the
+# codes. The prior draws a code, and then Gaussian noise of that colour:
+#
+# $$
+# z \sim \sum_k \pi_k\, \mathcal N(\mu_k, \Sigma_k), \qquad x_0 \sim \mathcal N\bigl(0, C(z)\bigr).
+# $$
+#
+# It is fitted in seconds, before the first step. In training, each window is paired with
+# noise of its *own* code. That takes the place of optimal transport.
+
+# %% tags=["hide-input"]
+shaped, shaped_folder = run.generator()
+prior, source = shaped_prior(shaped), torch.manual_seed(0)
+alpha = band_powers(x, [(8, 13)]).mean((1, 2))
+pair = torch.tensor(x[np.argsort(alpha)[[len(x) // 10, -len(x) // 10]]])
+noises = prior.noise(prior.encode(pair), 400, source)
+
+figure, axes = plt.subplots(1, 4, figsize=(8.5, 4.8))
+for i, name in enumerate(["Real, little alpha", "Real, much alpha"]):
+    plots.traces(axes[2 * i], pair[i, :, :400], name, labels=not i)
+    plots.traces(
+        axes[2 * i + 1], noises[i], "Noise of its code", plots.GREEN, labels=False
+    )
+plt.show()
+
+# %% [markdown]
+# The real windows belong to held-out subjects, and 32 numbers are all that the noise knows
+# about each.
+#
+# **2. Follow an arc.** Halfway along a straight line between two independent signals, half
+# of the variance is gone, and the network must put it back. A quarter circle keeps it:
+#
+# $$
+# x_t = \cos\tfrac{\pi t}{2}\; x_0 + \sin\tfrac{\pi t}{2}\; x_1 .
+# $$
+#
+# If $x_0$ and $x_1$ come from the same Gaussian, the velocity is independent of $x_t$, and
+# the best field is zero. So the network starts at zero, and has only to learn how EEG
+# differs from the prior.
+#
+# **3. Even out the scales.** The network sees a signal whose weak frequencies are lifted,
+# and each window's error is divided by its amplitude. The learning rate warms up and then
+# falls to zero, so no average is needed.
+
+# %%
+show.source(arc_path, ArcMatching.forward)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+shaped_record, shaped_history = bfm2.read_record(shaped_folder)
+figure, ax = plt.subplots()
+plots.losses(ax, shaped_history, "The shaped recipe")
+plt.show()
+
+judged = shaped_history["validation_loss"].dropna()
+print(
+    f"Loss on held-out subjects: {judged.iloc[0]:.4f} at first and "
+    f"{judged.iloc[-1]:.4f} after {shaped_record['seconds'] / 60:.1f} min"
+)
+run.expect(judged.iloc[-1], demo=1.0, within=0.05)
+
+# %% [markdown]
+# SHAPEDLOSS
+#
+# ### Do the features transfer?
+#
+# TRANSFERTEXT
+#
+# ```{include} ../results/transfer-cpu.md
+# ```
+#
+# TRANSFERAFTER
+#
 # ## The checkpoint
 #
-# The run's folder holds the averaged weights in safetensors format, which cannot carry code.
+# The run's folder holds the weights in safetensors format, which cannot carry code.
 # With them goes a card that says what the input must be and whose EEG the model has seen.
 # The library applies the first to every input, and uses the second to refuse a test on
 # those people.
@@ -245,6 +330,8 @@ assert not set(card.subjects) & bfm2.tasks.LOCKED_SUBJECTS
 # - A falling loss is weak evidence. Compare it with what a linear filter achieves, at each
 #   flow time.
 # - Times are drawn uniformly, but EEG is visible only in the last part of the flow.
+# - The shaped recipe fits the Gaussian part directly. At this size, that leaves its network
+#   little that it can learn.
 #
 # **Try it.** Multiply `x` by 5 before computing the eigenvalues. Where does the steep part
 # of the curves move, and what does that suggest about the choice of 100 µV as the unit?

@@ -11,7 +11,8 @@
 #
 # A model that was trained by flow matching can do something that a masked model cannot: it
 # can generate EEG from nothing. That also gives us a direct view of what it has learned.
-# This chapter solves the flow, looks at the result, and measures it against real EEG.
+# This chapter solves the flow and audits the result against real EEG. It then puts the
+# model to two uses: making labelled data, and repairing a recording.
 
 # %% tags=["parameters"]
 profile = "demo"  # or "open", "paper"
@@ -21,11 +22,16 @@ batch_size = None  # likewise
 
 # %% tags=["hide-input"]
 import matplotlib.pyplot as plt
+import mne
 import numpy as np
+import pandas as pd
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import bfm2
 from bfm2.book import plots, show
 from bfm2.book.run import start
+from bfm2.data.channels import canonical
+from bfm2.data.convert import to_epochs
 from bfm2.evaluation.quality import band_power_w1, pattern_scores, quality_table
 from bfm2.flow.solve import FIXED_STEP, integrate
 from bfm2.sampling import trajectories
@@ -102,29 +108,34 @@ ax.legend()
 plt.show()
 
 # %% [markdown]
-# Euler's error halves when the cost doubles, and the midpoint method's falls faster. The
-# default is 16 midpoint steps, or 32 evaluations.
+# Euler's error halves when the cost doubles, and the midpoint method's falls faster. For
+# the paper's recipe the default is 16 midpoint steps, or 32 evaluations. The shaped recipe
+# starts close to where it ends, and takes a single midpoint step.
 #
 # ## Real beside generated
 #
 # `bfm2.sample` returns ordinary MNE epochs, in volts, with channel names and positions. We
-# compare them with windows of the validation subjects. The ones drawn below are the first
-# of each set, and were not picked for their looks.
+# compare both recipes with windows of the validation subjects. The ones drawn below are the
+# first of each set, and were not picked for their looks.
 
 # %%
-epochs = bfm2.sample(model, run.profile.n_generated, seed=0)
-generated = epochs.get_data(units="uV") / 100
+shaped, _ = run.generator()
+n = run.profile.n_generated
+epochs = {"Paper's": bfm2.sample(model, n), "Shaped": bfm2.sample(shaped, n)}
+generated = {name: one.get_data(units="uV") / 100 for name, one in epochs.items()}
 
 train, validation = run.corpus()
 rng = np.random.default_rng(0)
-real = validation.data[rng.permutation(len(validation))[: 2 * len(generated)]]
-print(generated.shape, "at", epochs.info["sfreq"], "Hz")
+real = validation.data[rng.permutation(len(validation))[: 2 * n]]
+print(generated["Shaped"].shape, "at", epochs["Shaped"].info["sfreq"], "Hz")
 
 # %% tags=["hide-input"]
-figure, axes = plt.subplots(2, 2, figsize=(8.5, 8.6))
-for row in range(2):
-    plots.traces(axes[row, 0], real[row], "Real")
-    plots.traces(axes[row, 1], generated[row], "Generated", plots.RED, labels=False)
+sets = {"Real": real, **generated}
+colors = {"Real": plots.INK, "Paper's": plots.RED, "Shaped": plots.GREEN}
+figure, axes = plt.subplots(2, 3, figsize=(8.5, 8.6))
+for i, row in enumerate(axes):
+    for ax, (name, x) in zip(row, sets.items(), strict=True):
+        plots.traces(ax, x[i, :, :600], name, colors[name], labels=ax is row[0])
 plt.show()
 
 # %% [markdown]
@@ -132,39 +143,37 @@ plt.show()
 # rhythm, and the correlations between electrodes.
 
 # %% tags=["hide-input"]
-figure, ax = plt.subplots()
-plots.spectra(ax, real, "Real", plots.INK)
-plots.spectra(ax, generated, "Generated", plots.RED)
-ax.set(
-    title="Median spectrum, and the middle half of channels and windows",
-    ylim=(1e-4, None),
-)
-ax.legend()
+figure, axes = plt.subplots(1, 2, sharey=True)
+for ax, name in zip(axes, generated, strict=True):
+    plots.spectra(ax, real, "Real", plots.INK)
+    plots.spectra(ax, generated[name], name, colors[name])
+    ax.set_ylim(bottom=1e-4)
+    ax.label_outer()
+    ax.legend()
+figure.suptitle("Median spectrum, and the middle half of channels and windows", size=10)
 plt.show()
 
-plots.band_maps({"Real": real, "Generated": generated})
+plots.band_maps(sets)
 plt.show()
 
-figure, axes = plt.subplots(1, 2, figsize=(8.5, 3.8))
-for ax, (name, x) in zip(
-    axes, {"Real": real, "Generated": generated}.items(), strict=True
-):
+figure, axes = plt.subplots(1, 3, figsize=(8.5, 3))
+for ax, (name, x) in zip(axes, sets.items(), strict=True):
     correlation = np.mean([np.corrcoef(window) for window in x], 0)
     image = ax.imshow(correlation, vmin=-1, vmax=1, cmap="RdBu_r")
-    ax.set_xticks(range(19), model.channels, rotation=90, fontsize=7)
-    ax.set_yticks(range(19), model.channels, fontsize=7)
+    ax.set_xticks(range(19), model.channels, rotation=90, fontsize=6.5)
+    ax.set_yticks(range(19), model.channels, fontsize=6.5)
     ax.set_title(name)
-figure.colorbar(image, ax=axes, label="Mean correlation", shrink=0.8)
+figure.colorbar(image, ax=axes, label="Mean correlation", shrink=0.7)
 plt.show()
 
 # %% [markdown]
-# In the published run on real EEG, the median spectrum is right up to about 35 Hz, with
-# a blunter alpha peak. The maps and the correlations have the right outline. Two faults
-# stand out. Above 45 Hz, where these recordings are nearly silent, some of the starting
-# noise is left over. And the red band is much narrower than the grey one: real windows
-# differ from each other, by person and by state, while every generated window is close
-# to the average. That is what we should expect of the nearly Gaussian model that
-# chapter 4 found.
+# In the published run on real EEG, the paper's recipe has the median spectrum right up to
+# about 35 Hz, with a blunter alpha peak. Its maps and correlations have the right outline.
+# Two faults stand out. Above 45 Hz, where these recordings are nearly silent, some of the
+# starting noise is left over. And the red band is much narrower than the grey one: real
+# windows differ from each other, by person and by state, while every generated window is
+# close to the average. That is what we should expect of the nearly Gaussian model that
+# chapter 4 found. The shaped recipe draws a colour for each window, and so has the spread.
 #
 # ## The paper's measure
 #
@@ -183,31 +192,10 @@ plt.show()
 # %%
 show.source(band_power_w1)
 
-# %% [markdown]
-# We add two controls. Real windows of the *training* subjects show the most that a model of
-# those people could achieve. Gaussian noise with the training windows' mean log spectrum at
-# each channel shows what can be had with no learning at all.
-
-# %%
-seen = train.data[rng.permutation(len(train))[: len(generated)]]
-log_power = np.log(np.abs(np.fft.rfft(seen, norm="ortho")) ** 2 + 1e-20)
-# Euler's constant undoes the downward bias of a periodogram's logarithm.
-amplitudes = np.exp((log_power.mean(0) + np.euler_gamma) / 2)
-coloured = np.fft.irfft(np.fft.rfft(rng.normal(size=seen.shape)) * amplitudes)
-
-candidates = {"training windows": seen, "B[FM]²": generated, "coloured noise": coloured}
-quality = quality_table(candidates, real)
-
 # %% tags=["hide-input", "nbval-ignore-output"]
+quality = quality_table(generated, real)
 show.table(quality.rename(columns={"mean": "mean W1", "psnr": "PSNR (dB)"}), 2)
-floor, people, ours, noise = quality["mean"]
-show.quote(
-    floor=f"{floor:.2f}",
-    people=f"{people:.2f}",
-    ours=f"{ours:.2f}",
-    noise=f"{noise:.2f}",
-)
-run.expect(ours, demo=0.35, within=0.12)
+run.expect(quality.loc["Paper's", "mean"], demo=0.35, within=0.12)
 
 # %% [markdown]
 # | Quoted from the paper, on 5,000 TUEG windows | delta | theta | alpha | beta | gamma | mean W1 | PSNR (dB) |
@@ -218,16 +206,92 @@ run.expect(ours, demo=0.35, within=0.12)
 # The two tables cannot be compared number for number. The data and the set sizes differ,
 # and the paper states neither its spectral estimator nor the base of its logarithm.
 #
-# Our samples score {glue:text}`ours`, against a floor of {glue:text}`floor`, and
-# {glue:text}`people` for real EEG of other people. Coloured noise scores
-# {glue:text}`noise`. **In the published run, then, the model is hardly better by this
-# measure than noise with the right spectrum.** Both lack the spread between windows.
-# The model has learned correlations between channels that the noise does not have, but
-# W1 cannot see them.
-#
 # PSNR compares each generated window with an unrelated real one, so it is highest for a
 # generator that outputs a flat line. The paper's model "beats" real EEG on it, and the
 # authors themselves call it uninformative.
+#
+# ## The audit
+#
+# W1 sees one channel at a time, and no waveform. Coloured noise can score well on it, and a
+# copy of the training set would score best of all. `bfm2.audit` asks more.
+#
+# | Column | Compares | Best |
+# |---|---|---|
+# | band power | The paper's W1 | 0 |
+# | correlation, coherence | Each pair of channels: the error of its mean over windows | 0 |
+# | kurtosis | W1 of each channel's log kurtosis, which transients raise | 0 |
+# | bursts | W1 of how much the alpha envelope varies: its SD over its mean | 0 |
+# | AUROC | A forest that tells the sets apart by all of the above, tested on other people | 0.5 |
+# | nearest | The distance to the nearest training window at any time shift, over that of held-out windows | 1 |
+# | copies | The share of windows for which that ratio is under 0.7 | 0 |
+#
+# A score means little alone, so every table starts with controls. *Real against real* is
+# the floor. *Training windows* are real EEG of other people, and so the most that a model
+# of those people could hope for. The *matched Gaussian* has their typical spectrum and
+# coherence. *Phase-randomised* windows each keep their own, and lose only their waveform.
+# Last, a model is shown beside its *prior*, which is what it gives before any training.
+
+# %%
+candidates = {"Paper's": epochs["Paper's"], "Shaped": shaped}
+audit = bfm2.audit(candidates, train, validation, n=n, device=run.device)
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+show.table(audit)
+rows = {
+    "floor": "real against real",
+    "people": "training windows",
+    "noise": "matched Gaussian",
+    "paper": "Paper's",
+    "prior": "Shaped: prior",
+    "shaped": "Shaped",
+}
+for column, suffix in {"band power": "", "AUROC": "_auroc"}.items():
+    show.quote(**{k + suffix: f"{audit.loc[v, column]:.2f}" for k, v in rows.items()})
+run.expect(audit.loc["Shaped", "band power"], demo=0.3, within=0.12)
+assert audit.loc["training windows", "copies"] == 1
+
+# %% [markdown]
+# The paper's recipe has a W1 of {glue:text}`paper`, where the matched Gaussian has
+# {glue:text}`noise`, and the forest catches it with an AUROC of {glue:text}`paper_auroc`.
+# The shaped recipe scores {glue:text}`shaped` and {glue:text}`shaped_auroc`. Real EEG of
+# other people scores {glue:text}`people` and {glue:text}`people_auroc`.
+#
+# Now read the row above it. The prior alone scores {glue:text}`prior` and
+# {glue:text}`prior_auroc`. **In the published run, the gain comes from the prior, and not
+# from the network.** The samples are, in effect, Gaussian noise of well-chosen colours.
+# They hold no blinks, spikes or spindles, although they may look as if they did.
+#
+# ### Over three seeds
+#
+# One run can be lucky. The next three tables come from `make study`, which trains the small
+# network on the open corpus in 2 s windows. They do not change with this notebook's profile.
+# Each cell is a mean and an SD over three seeds, of 256 windows each. The paper's recipe was
+# trained once, at the best of three learning rates, and sampled three times. *Rank 8* is the
+# shaped recipe with a code of 8 numbers.
+#
+# ```{include} ../results/recipes-cpu.md
+# ```
+#
+# RECIPESTEXT
+#
+# ### In how few steps?
+#
+# Here each model starts from the same 64 noises, and takes one or four midpoint steps, or
+# 100 Euler steps. The error is relative to the last.
+#
+# ```{include} ../results/solvers-cpu.md
+# ```
+#
+# SOLVERSTEXT
+#
+# Optimal pairing is meant to straighten the paths, so that few steps suffice. We trained the
+# paper's recipe for 800 steps with and without it, and sampled with 4 and 8 Euler steps. The
+# error is relative to the default solver.
+#
+# ```{include} ../results/pairing-cpu.md
+# ```
+#
+# PAIRINGTEXT
 #
 # ## Looking for patterns
 #
@@ -244,7 +308,7 @@ run.expect(ours, demo=0.35, within=0.12)
 figure, axes = plt.subplots(2, 3, figsize=(8.5, 8.2))
 for row, (name, x, color) in zip(
     axes,
-    [("Generated", generated, plots.RED), ("Real", real[: len(generated)], plots.INK)],
+    [("Shaped", generated["Shaped"], plots.GREEN), ("Real", real[:n], plots.INK)],
     strict=True,
 ):
     scores = pattern_scores(x, model.channels)
@@ -258,12 +322,166 @@ plt.show()
 # pattern, and a high spike score is not an epileptiform discharge. The real row, which was
 # chosen in the same way from as many windows, is there for scale.
 #
+# ## Asking for a class
+#
+# With `conditional=True`, a shaped model learns the windows' labels too. A label $c$ acts in
+# two places, both with a strength $w$, the *guidance*. It tilts the choice of the code,
+# through a logistic regression, and it steers the flow {cite:p}`ho2022`:
+#
+# $$
+# z \sim p(z)\, p(c \mid z)^w, \qquad
+# v = v_\theta(x, t) + w\,\bigl(v_\theta(x, t, c) - v_\theta(x, t)\bigr).
+# $$
+#
+# At $w = 0$ the label is ignored, at 1 it is followed, and beyond that it is exaggerated.
+# Labelled samples are good if one can learn from them. So we fit the band-power classifier
+# of chapter 5 to synthetic windows alone, and test it on real people whom neither the
+# generator nor the classifier has seen.
+
+# %%
+labelled, *unseen = run.split(run.profile.tasks[0])
+labelled = labelled.select(labelled.table["clean"])
+options = {"model": shaped.card.preset, "steps": 1 + run.profile.shaped_steps // 4}
+out = run.folder("conditional", options, labelled.identity)
+teacher = bfm2.pretrain(
+    labelled, out, conditional=True, validation=0, device=run.device, **options
+)
+classes = teacher.network.classes
+
+
+def on_real_people(x, y):
+    fitted = bfm2.Classifier("band-power", channels=teacher.channels).fit(x, y)
+    truth = np.concatenate([part.table["label"].tolist() for part in unseen])
+    chances = np.concatenate([fitted.predict_proba(part) for part in unseen])
+    return {
+        "balanced accuracy": balanced_accuracy_score(
+            truth, fitted.classes_[chances.argmax(1)]
+        ),
+        "AUROC": roc_auc_score(truth, chances[:, 1]),
+    }
+
+
+scores = {"real windows": on_real_people(labelled, None)}
+for guidance in (0, 1, 3):
+    parts = [
+        bfm2.sample(teacher, n, label=label, guidance=guidance, seed=seed)
+        for seed, label in enumerate(classes)
+    ]
+    scores[f"synthetic, guidance {guidance}"] = on_real_people(
+        mne.concatenate_epochs(parts), np.repeat(classes, n)
+    )
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+show.table(pd.DataFrame(scores).T.rename_axis(columns="Trained on"))
+show.quote(testers=str(sum(part.table["subject"].nunique() for part in unseen)))
+run.expect(scores["synthetic, guidance 1"]["AUROC"], demo=0.9, within=0.15)
+
+# %% [markdown]
+# The test has {glue:text}`testers` people, so small differences mean nothing. Chance is 0.5.
+# CLASSTEXT
+#
+# ## Repairing a recording
+#
+# The prior knows how the electrodes move together in each band. Given the good channels
+# $g$, a Gaussian's best guess at the bad ones $b$ is a regression, one for each frequency:
+#
+# $$
+# \hat x_b(f) = C_{bg}(f)\, C_{gg}(f)^{-1}\, x_g(f).
+# $$
+#
+# `bfm2.inpaint` does this with the prior's typical colour, and the network has no part in
+# it. We add a large variance that all channels share, which makes the answer independent of
+# the recording's reference.
+#
+# A stretch of time in which *all* channels are bad cannot be recovered. There `inpaint`
+# samples from the model in the colour of the surroundings, and bends the sample so that it
+# joins both sides. Here we hide channel C3 and one second of a held-out recording.
+
+# %%
+row = run.recordings().iloc[0]
+raw = mne.io.read_raw(row["file"], preload=True, verbose="error")
+raw = raw.rename_channels(canonical).pick(list(shaped.channels)).filter(0.5, 40)
+
+repaired = bfm2.inpaint(shaped, raw, channels=["C3"], spans=[(12, 13)])
+marks = repaired.annotations[repaired.annotations.description == "FILLED"]
+print([(float(mark["onset"]), len(mark["ch_names"])) for mark in marks])
+
+# %% tags=["hide-input"]
+figure, axes = plt.subplots(2, 1, figsize=(8.5, 3.8), sharex=True, sharey=True)
+for ax, name in zip(axes, ["C3", "O1"], strict=True):
+    for one, label, color in [
+        (repaired, "Filled", plots.GREEN),
+        (raw, "True", plots.INK),
+    ]:
+        part = one.copy().crop(10, 14.5)
+        uv = part.get_data(name, units="uV")[0]
+        ax.plot(10 + part.times, uv, color=color, linewidth=0.8, label=label)
+    ax.axvspan(12, 13, color=plots.GREY, alpha=0.15, linewidth=0)
+    ax.set(ylabel=f"{name} (µV)", xlim=(10, 14.5))
+axes[0].legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+axes[1].set_xlabel("Time (s)")
+plt.show()
+
+# %% [markdown]
+# The hidden channel is recovered wave by wave. The shaded second is not: it is plausible,
+# and it is **invented**, so leave it out of any analysis of events. Each filling is marked
+# by a `FILLED` annotation, and every other sample is untouched.
+#
+# The usual repair is MNE's spherical spline {cite:p}`perrin1989`, which knows only where the
+# electrodes are. We hide each channel in turn, and then random groups of four, in clean
+# windows of every held-out subject. The error is the RMS of the difference over that of the
+# truth.
+
+# %%
+groups = {1: [[name] for name in shaped.channels]}
+groups[4] = [rng.choice(shaped.channels, 4, replace=False).tolist() for _ in range(8)]
+errors = []
+for subject, own in validation.table.reset_index().groupby("subject"):
+    x = np.hstack(validation.data[own.index[:: 1 + len(own) // 12].to_numpy()])
+    stretch = to_epochs(x[None], validation.preprocessing)
+    truth = mne.io.RawArray(stretch.get_data()[0], stretch.info)
+    for size, hidden in groups.items():
+        for names in hidden:
+            truth.info["bads"] = names
+            splined = truth.copy().interpolate_bads()
+            for method, one in [
+                ("inpaint", bfm2.inpaint(shaped, truth)),
+                ("spline", splined),
+            ]:
+                wrong = one.get_data(names) - truth.get_data(names)
+                error = np.linalg.norm(wrong) / np.linalg.norm(truth.get_data(names))
+                errors.append((size, subject, method, error))
+
+# %% tags=["hide-input", "nbval-ignore-output"]
+errors = pd.DataFrame(errors, columns=["Hidden channels", "subject", "method", "error"])
+by_subject = errors.pivot_table("error", ["Hidden channels", "subject"], "method")
+by_subject["inpaint is better"] = by_subject["inpaint"] < by_subject["spline"]
+summary = by_subject.groupby("Hidden channels").agg(
+    {
+        "inpaint": "mean",
+        "spline": "mean",
+        "inpaint is better": lambda wins: f"in {wins.sum()} of {len(wins)} people",
+    }
+)
+show.table(summary.rename_axis(columns=None).reset_index(), index=False)
+show.quote(**{name: f"{summary.loc[1, name]:.2f}" for name in ("inpaint", "spline")})
+run.expect(summary.loc[1, "inpaint"], demo=0.3, within=0.05)
+
+# %% [markdown]
+# With one channel hidden, the error is {glue:text}`inpaint` against the spline's
+# {glue:text}`spline`. The people are new to the model, but their laboratories are not. It
+# has learned those caps and amplifiers, which a spline cannot, so expect a smaller gain on
+# other equipment, or pretrain on your own.
+#
 # ## Summary
 #
-# - Sampling solves an ODE, and the steps are best spent near $t = 1$.
-# - Band-power W1 needs its floor and its controls. It sees one channel at a time, and no
-#   waveform.
-# - None of these measures would notice a model that copied its training windows.
+# - Sampling solves an ODE. The paper's flow needs tens of evaluations, and the shaped one
+#   needs two.
+# - Band-power W1 alone is easy to fool. Read every score beside its controls, and beside the
+#   untrained prior.
+# - The shaped recipe passes far more of the audit than the paper's does at this size, and
+#   owes that to its prior.
+# - The same model makes labelled windows, and fills bad channels.
 #
-# **Try it.** Sample 30 s with `seconds=30`. The network takes any length, but are the
-# statistics the same as at the length that it was trained on?
+# **Try it.** Sample 30 s with `seconds=30`. The network takes any length, but a window has
+# only one colour. Which column of the audit would you expect to suffer?

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import bfm2
-from bfm2.flow.matching import FlowMatching
 from bfm2.training.learner import Learner
+from bfm2.training.pretraining import OBJECTIVES
 from tests.toy import FOUR, TINY, relative_error, toy_windows
 
 pytestmark = [
@@ -58,8 +58,10 @@ def test_a_run_moves_between_devices_and_fine_tunes(tmp_path, name):
     assert tuned.device.type == "cuda" and bfm2.evaluate(tuned, parts[2])["auroc"] > 0.9
 
 
-def test_a_step_never_waits_for_the_gpu():
-    objective = FlowMatching(bfm2.untrained("splitunet-tiny").network)
+@pytest.mark.parametrize("family", ["splitunet", "shaped"])
+def test_a_step_never_waits_for_the_gpu(family):
+    model = bfm2.untrained(f"{family}-tiny", bfm2.Preprocessing(FOUR, 1))
+    objective = OBJECTIVES[family](model.network)
     learner = Learner(objective, bfm2.Recipe(), torch.device("cuda", 0))
     batch = tuple(
         t.cuda() for t in objective.draw(torch.randn(4, 4, 200), torch.Generator())
@@ -81,6 +83,18 @@ def test_samples_match_the_cpu(method):
         relative_error(bfm2.sample(model.cuda(), 2, method=method).get_data(), expected)
         < 0.05
     )
+
+
+def test_a_conditional_shaped_model_compiles_samples_and_is_audited(tmp_path):
+    train, held_out = toy_windows(), toy_windows(seed=1)
+    options = {"model": "shaped-tiny", "steps": 30, "conditional": True}
+    model = bfm2.pretrain(train, tmp_path, device="cuda", compile=True, **options)
+    ours, expected = (
+        bfm2.sample(one, 4, label="strong", guidance=2).get_data()
+        for one in (model, bfm2.load(tmp_path, "cpu"))
+    )
+    assert relative_error(ours, expected) < 0.05
+    assert bfm2.audit(model, train, held_out).loc["training windows", "copies"] == 1
 
 
 @pytest.mark.parametrize("name", ["cbramod-tiny", "labram-tiny"])

@@ -1,7 +1,7 @@
 """One table that says how far generated EEG can be trusted."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import mne
 import numpy as np
@@ -18,10 +18,10 @@ from bfm2.hardware import pick_device
 from bfm2.model import Model
 from bfm2.sampling import trajectories
 
-FOLDS, FEWEST = 4, 8
+FOLDS, FEWEST, COPY = 4, 8, 0.7
 REAL = "real against real"
 
-Generated = Model | Windows | mne.BaseEpochs
+Generated: TypeAlias = Model | Windows | mne.BaseEpochs
 
 
 def audit(
@@ -56,7 +56,7 @@ def audit(
     are W1 distances, and ``correlation`` and ``coherence`` are mean errors: all best at
     0. ``AUROC`` is best at 0.5. ``nearest`` is the median distance to the nearest
     training window, as a ratio to that of held-out windows. ``copies`` is the share
-    that is nearer than half of the held-out median.
+    that is nearer than 0.7 of the held-out median.
     """
     candidates = generated if isinstance(generated, Mapping) else {"model": generated}
     train, held_out = _checked(train, held_out)
@@ -81,7 +81,9 @@ def audit(
         if name in sets:
             raise ValueError(f"{name!r} is the name of a control; choose another.")
         if isinstance(x, Model):
-            sets[f"{name}: prior"], sets[name] = trajectories(x, n, (0, 1), seconds, seed)
+            sets[f"{name}: prior"], sets[name] = trajectories(
+                x, n, (0, 1), seconds, seed
+            )
         else:
             sets[name] = x[np.sort(rng.permutation(len(x))[:n])]
 
@@ -96,7 +98,7 @@ def audit(
             **differences(own, real),
             "AUROC": classifier_auroc(own, real, np.r_[own_folds, folds], seed),
             "nearest": np.median(near) / np.median(usual),
-            "copies": np.mean(near < np.median(usual) / 2),
+            "copies": np.mean(near < COPY * np.median(usual)),
             "windows": n,
         }
     return pd.DataFrame.from_dict(rows, orient="index")

@@ -69,7 +69,9 @@ def classifier_auroc(
         test = folds == fold
         forest = ExtraTreesClassifier(200, class_weight="balanced", random_state=seed)
         forest.fit(features[~test], is_a[~test])
-        scores.append(roc_auc_score(is_a[test], forest.predict_proba(features[test])[:, 1]))
+        scores.append(
+            roc_auc_score(is_a[test], forest.predict_proba(features[test])[:, 1])
+        )
     return float(np.mean(scores))
 
 

@@ -5,6 +5,7 @@ Windows are (windows, channels, samples).
 
 import numpy as np
 from scipy.fft import irfft, rfft
+from scipy.ndimage import gaussian_filter1d
 from scipy.signal.windows import hann
 
 
@@ -16,7 +17,8 @@ def typical_cross_spectrum(x: np.ndarray) -> np.ndarray:
     taper = hann(x.shape[-1], sym=False)
     waves = rfft(x * taper / np.sqrt(np.mean(taper**2)), norm="ortho").T
     power = np.abs(waves) ** 2 + 1e-20
-    shapes = waves / np.sqrt(power.mean(1, keepdims=True))
+    # One frequency's own power is so noisy that dividing by it weakens the coherency.
+    shapes = waves / np.sqrt(gaussian_filter1d(power.mean(1, keepdims=True), 6, 0))
     cross = shapes @ shapes.conj().swapaxes(1, 2)
     # The median of an exponential variable is log 2 times its mean.
     typical = np.median(power, 2) / np.log(2)

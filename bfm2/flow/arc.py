@@ -1,6 +1,6 @@
 """The objective of the shaped recipe: a quarter circle from shaped noise to data."""
 
-import math, os
+import math
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property
@@ -39,11 +39,6 @@ class ArcMatching(nn.Module):
     ) -> tuple[Tensor, ...]:
         x_0 = self.prior.noise(self.prior.encode(x_1), x_1.shape[2], generator)
         t, chance = torch.rand(2, len(x_1), generator=generator)
-        if os.environ.get("LN") and self.training:
-            t = (torch.randn(len(x_1), generator=generator) + float(os.environ["LN"])).sigmoid()
-        if os.environ.get("ANTI") and self.training:
-            h = len(x_1) // 2
-            x_0, x_1, t = torch.cat([x_0[:h], -x_0[:h]]), x_1[:h].repeat(2, 1, 1), t[:h].repeat(2)
         if labels is None:
             return x_0, x_1, t
         return x_0, x_1, t, labels.masked_fill(chance < UNLABELLED, -1)
@@ -51,7 +46,8 @@ class ArcMatching(nn.Module):
     def forward(
         self, x_0: Tensor, x_1: Tensor, t: Tensor, labels: Tensor | None = None
     ) -> Tensor:
-        y, velocity = arc_path(*map(self.network.emphasise, (x_0, x_1)), t)
+        y_0, y_1 = map(self.network.emphasise, (x_0, x_1))
+        y, velocity = arc_path(y_0, y_1, t)
         guess = self.network.emphasised_velocity(y, t, labels)
         # Loud and quiet windows count alike. The scale makes the prior's loss about 1.
         return ((guess - velocity / rms(y)) / (math.pi / 2)).square().mean()

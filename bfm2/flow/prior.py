@@ -45,7 +45,9 @@ class ShapedPrior(nn.Module):
         self.register_buffer("spreads", torch.zeros(COMPONENTS, rank, rank))
         self.register_buffer("to_class", torch.zeros(classes, rank + 1))
 
-    def fit(self, parts: Iterable[Tensor], labels: np.ndarray | None, seed: int) -> None:
+    def fit(
+        self, parts: Iterable[Tensor], labels: np.ndarray | None, seed: int
+    ) -> None:
         """Fit to windows that arrive in parts, and to their class numbers if any."""
         from sklearn.decomposition import PCA
         from sklearn.linear_model import LogisticRegression
@@ -64,15 +66,20 @@ class ShapedPrior(nn.Module):
         self.from_code[:rank] = axes / weights * sd
         codes = ((vectors - self.mean) @ self.to_code).double().numpy()
         k = int(np.clip(len(codes) // 100, 1, COMPONENTS))
+        # At their own scale, the strong components decide where the clusters start.
+        scale = sd[torch.arange(codes.shape[1]).clamp(max=rank - 1)] / sd.min()
         mixture = GaussianMixture(k, reg_covar=0.01, tol=0.05, random_state=seed)
-        mixture.fit(codes)
+        mixture.fit(codes * scale.T.numpy())
         self.shares.copy_(F.pad(torch.tensor(mixture.weights_), (0, COMPONENTS - k)))
-        self.centres[:k] = torch.tensor(mixture.means_)
-        self.spreads[:k] = torch.linalg.cholesky(torch.tensor(mixture.covariances_))
+        self.centres[:k] = torch.tensor(mixture.means_) / scale.T
+        covariances = torch.tensor(mixture.covariances_)
+        self.spreads[:k] = torch.linalg.cholesky(covariances) / scale
         if labels is not None:
             logistic = LogisticRegression(max_iter=1000).fit(codes, labels)
             rows = np.column_stack([logistic.coef_, logistic.intercept_])
-            self.to_class[-len(rows) :] = torch.tensor(rows)  # Two classes give one row.
+            self.to_class[-len(rows) :] = torch.tensor(
+                rows
+            )  # Two classes give one row.
 
     def encode(self, x: Tensor) -> Tensor:
         """The code of each window: (windows, rank)."""
@@ -112,7 +119,7 @@ def _describe(x: Tensor) -> Tensor:
     """The colour of each window as one real vector."""
     log_power, covariance = colour.measure(x)
     hermitian = colour.matrix_power(covariance, EXPONENT)
-    # The real part is symmetric and the imaginary antisymmetric, so a sum loses nothing.
+    # One part is symmetric and the other antisymmetric, so their sum loses nothing.
     return torch.cat([log_power, (hermitian.real + hermitian.imag).flatten(1)], 1)
 
 

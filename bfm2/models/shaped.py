@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bfm2.data.windows import SFREQ
 from bfm2.flow.colour import SPECTRUM_HZ, tents
 from bfm2.flow.prior import ShapedPrior
 from bfm2.models.splitunet import SplitUNet
@@ -33,6 +35,7 @@ class ShapedUNet(SplitUNet):
     """
 
     pretraining_only = ("project", "class_table")
+    to_hertz: Tensor
 
     def __init__(
         self,
@@ -45,6 +48,8 @@ class ShapedUNet(SplitUNet):
         super().__init__(**settings)
         self.emphasis, self.classes = emphasis, list(classes)
         self.prior = ShapedPrior(len(prior_channels), rank, len(classes))
+        hertz = tents(SPECTRUM_HZ, SFREQ).T.contiguous()
+        self.register_buffer("to_hertz", hertz, persistent=False)
         # The last row stands for no class.
         width = 4 * self.stem.out_features
         self.class_table = nn.Parameter(torch.zeros(len(classes) + 1, width))
@@ -64,7 +69,8 @@ class ShapedUNet(SplitUNet):
     def emphasise(self, x: Tensor, sign: int = 1) -> Tensor:
         """Lift the weak frequencies and scale to about 1; ``sign=-1`` undoes it."""
         size, typical = 2 * x.shape[2], self.prior.mean[: len(SPECTRUM_HZ)]
-        log_power = (typical[:, None] * tents(SPECTRUM_HZ, size).to(x.device)).sum(0)
+        by_hertz = (self.to_hertz * typical).sum(1)[None, None]
+        log_power = F.interpolate(by_hertz, size // 2 + 1, None, "linear", True)
         gain = (-self.emphasis * log_power).exp()
         gain = gain / (gain.square() * log_power.exp()).mean().sqrt()
         mirrored = torch.cat([x, x.flip(2)], 2).float()  # No jump where the ends meet.

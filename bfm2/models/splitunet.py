@@ -52,7 +52,7 @@ class SplitUNet(Network):
     """
 
     pass_size = 80_000
-    pretraining_only = ("project",)
+    pretraining_only: tuple[str, ...] = ("project",)
     montage_specific = ("stem", "project")
     rates: Tensor
     encoder: Any  # A ModuleList has no element type.

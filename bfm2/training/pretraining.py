@@ -67,7 +67,7 @@ def pretrain(
         Windows of other subjects, or the share of subjects to hold out. A share holds
         out nobody if there are no subject ids, or only one subject.
     conditional
-        For a shaped model: learn the windows' labels too, for :func:`sample` to ask for.
+        For a shaped model: learn the labels too, for :func:`sample` to ask for.
     settings
         Arguments of the network that differ from the preset's.
     tokenizer

@@ -18,6 +18,7 @@ from tests.toy import FOUR, relative_error, toy_windows
 NETWORKS = {
     "splitunet": ("splitunet-tiny", {}),
     **{b: ("splitunet-tiny", {"backbone": b}) for b in ("2d", "independent", "joint")},
+    "shaped": ("shaped-tiny", {}),
     "cbramod": ("cbramod-tiny", {}),
     "axial": ("cbramod-tiny", {"attention": "axial", "position": "none", "depth": 2}),
     "ccnet": ("cbramod-tiny", {"attention": "ccnet", "position": "symmetric"}),
@@ -26,7 +27,7 @@ NETWORKS = {
     "tokenizer": ("labram-tokenizer-tiny", {}),
     "eegnet": ("eegnet", {}),
 }
-MAIN = ["splitunet", "cbramod", "labram", "eegnet"]
+MAIN = ["splitunet", "shaped", "cbramod", "labram", "eegnet"]
 every_network = pytest.mark.parametrize("kind", NETWORKS)
 
 
@@ -90,7 +91,8 @@ def test_a_flat_window_gives_finite_features(kind):
     assert build(kind).features(torch.zeros(1, 4, 200)).isfinite().all()
 
 
-@pytest.mark.parametrize("kind", [kind for kind in NETWORKS if kind != "eegnet"])
+# The shaped loss starts near its floor; test_shaped_recipe.py gives it more to learn.
+@pytest.mark.parametrize("kind", sorted({*NETWORKS} - {"eegnet", "shaped"}))
 def test_pretraining_loss_falls(kind, tmp_path):
     name, settings = NETWORKS[kind]
     options = {"settings": settings, "steps": 30, "batch_size": 4, "device": "cpu"}
@@ -100,7 +102,9 @@ def test_pretraining_loss_falls(kind, tmp_path):
     assert model.identity == bfm2.load(tmp_path).identity != build(kind).identity
 
 
-@pytest.mark.parametrize("kind", ["splitunet", "cbramod", "labram", "tokenizer"])
+@pytest.mark.parametrize(
+    "kind", ["splitunet", "shaped", "cbramod", "labram", "tokenizer"]
+)
 def test_objectives_compile_as_one_graph_and_use_every_weight(kind):
     """A graph break or a host read would stall a GPU; an idle weight would stop DDP."""
     model = build(kind).train()
@@ -127,7 +131,7 @@ def test_classification_and_regression(kind, epochs):
         "batch_size": 8,
         "learning_rate": 3e-3,
         "layer_decay": 1,
-        "head": "moments" if kind == "splitunet" else "flatten",
+        "head": "moments" if kind in ("splitunet", "shaped") else "flatten",
     }
     options = {"C": 0.03, "epochs": epochs, "recipe": recipe}
     model = build(kind)

@@ -1,0 +1,146 @@
+"""The paper's recipe against the shaped one, on the open corpus in windows of 2 s.
+
+Trained models are kept in ``$BFM2_RUNS/recipes``, so a stopped study resumes.
+"""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import bfm2
+from bfm2.book.profiles import get_profile
+from bfm2.book.run import Run
+from bfm2.evaluation.quality import band_power_w1
+from bfm2.sampling import trajectories
+from bfm2.tasks.montages import DOUBLE_BANANA
+
+Rows = list[dict[str, Any]]
+SEEDS = range(3)
+# The best of 1e-3, 3e-3 and 1e-2, by validation loss after 800 steps.
+_PAPER = {"model": "splitunet-small", "learning_rate": 3e-3}
+RECIPES: dict[str, dict[str, Any]] = {
+    "paper": _PAPER,
+    "independent": {**_PAPER, "micro_batch": 1},  # A group of one has no pairing.
+    "shaped": {"model": "shaped-small"},
+    "rank-8": {"model": "shaped-small", "settings": {"rank": 8}},
+}
+MONTAGES = {
+    "the same 19": None,
+    "16 bipolar": DOUBLE_BANANA,
+    "4 electrodes": ("F3", "F4", "O1", "O2"),
+}
+
+
+class Study:
+    def __init__(self, device: torch.device) -> None:
+        self.run = Run(get_profile("open", device), device, changed=False)
+        self.train, self.held_out = self.run.corpus(seconds=2)
+
+    def model(self, recipe: str, steps: int, seed: int = 0) -> bfm2.Model:
+        return bfm2.pretrain(
+            self.train, self.run.root.parent / "recipes" / f"{recipe}-{steps}-{seed}",
+            steps=steps, validation=self.held_out, seed=seed, device=self.run.device,
+            **RECIPES[recipe],
+        )  # fmt: skip
+
+    def audit(self, generated: dict[str, Any], **options: Any) -> pd.DataFrame:
+        table = bfm2.audit(generated, self.train, self.held_out, **options)
+        return table.drop(columns="windows").rename_axis("case")
+
+
+study = cache(Study)
+
+
+def recipes(device: torch.device) -> Rows:
+    """Each seed trains the shaped models anew, and redraws every row of the audit."""
+    own, rows = study(device), []
+    for seed in SEEDS:
+        models = {
+            "paper, 8,000 steps": own.model("paper", 8000),
+            "shaped, 2,000 steps": own.model("shaped", 2000, seed),
+            "shaped, 800 steps": bfm2.sample(
+                own.model("shaped", 800, seed), 256, seed=seed
+            ),
+            "rank 8, 2,000 steps": own.model("rank-8", 2000, seed),
+        }
+        table = own.audit(models, n=256, seed=seed)
+        rows += table.assign(seed=seed).reset_index().to_dict("records")
+    return rows
+
+
+def solvers(device: torch.device) -> Rows:
+    """Few evaluations against 100 Euler steps, from the same noise."""
+    own, sets, errors = study(device), {}, {}
+    for recipe, steps in [("paper", 8000), ("shaped", 2000)]:
+        model = own.model(recipe, steps)
+        fine = bfm2.sample(model, 64, method="euler", steps=100)
+        for cost in (2, 8, 100):
+            name = f"{recipe}, {cost} evaluations"
+            sets[name] = (
+                fine if cost == 100 else bfm2.sample(model, 64, steps=cost // 2)
+            )
+            errors[name] = _error(sets[name].get_data(), fine.get_data())
+    table = own.audit(sets, n=64).assign(error=pd.Series(errors))
+    return table.reset_index().to_dict("records")
+
+
+def pairing(device: torch.device) -> Rows:
+    """Whether optimal pairing helps the paper's recipe to sample in few Euler steps."""
+    own, rows = study(device), []
+    real = own.held_out.data[:: len(own.held_out) // 512]
+    for seed in SEEDS:
+        for name, recipe in [("optimal", "paper"), ("independent", "independent")]:
+            model, row = own.model(recipe, 800, seed), {"case": name, "seed": seed}
+            fine = trajectories(model, 16, (0, 1), seed=seed)[-1]
+            for n in (4, 8):
+                solver: dict[str, Any] = {"method": "euler", "steps": n}
+                x = trajectories(model, 64, (0, 1), seed=seed, **solver)[-1]
+                row[f"error, {n} steps"] = _error(x[:16], fine)
+                row[f"W1, {n} steps"] = band_power_w1(x, real)["mean"]
+            rows.append(row)
+    return rows
+
+
+def transfer(device: torch.device) -> Rows:
+    """Frozen features on MAT, over grouped folds of the subjects who are not locked."""
+    own = study(device)
+    windows = bfm2.tasks.load("mat", own.run.root / "mat").windows
+    windows = windows.select(~windows.table["subject"].isin(bfm2.tasks.LOCKED_SUBJECTS))
+    models: dict[str, Any] = {
+        "paper, 8,000 steps": own.model("paper", 8000),
+        "shaped, 2,000 steps": own.model("shaped", 2000),
+        "untrained": bfm2.untrained("splitunet-small").to(device),
+    }
+    rows = []
+    for name, model in models.items():
+        scores = {
+            montage: _cross_validate(model, windows, channels)
+            for montage, channels in MONTAGES.items()
+        }
+        rows.append({"case": name, **scores})
+    return rows
+
+
+def _cross_validate(model: bfm2.Model, windows: bfm2.Windows, channels: Any) -> float:
+    """What ``Classifier`` does, but with one pass of the network for all folds."""
+    features = bfm2.embed(model, windows, channels=channels or model.channels)
+    labels, truth, guesses = windows.table["label"].to_numpy(int), [], []
+    numbered = replace(windows, table=windows.table.assign(row=range(len(windows))))
+    for fold in bfm2.grouped_folds(numbered, 8):
+        fit, test = (part.table["row"].to_numpy() for part in fold)
+        probe = make_pipeline(StandardScaler(), bfm2.Classifier(model)._linear())
+        probe.fit(features[fit], labels[fit])
+        truth += [*labels[test]]
+        guesses += [*probe.predict(features[test])]
+    return balanced_accuracy_score(truth, guesses)
+
+
+def _error(x: np.ndarray, exact: np.ndarray) -> float:
+    return float(np.linalg.norm(x - exact) / np.linalg.norm(exact))

@@ -1,0 +1,133 @@
+import mne
+import numpy as np
+import pytest
+from scipy import signal
+
+import bfm2
+from bfm2.data.channels import PAPER_CHANNELS, canonical
+from bfm2.flow.colour import COVARIANCE_HZ
+from bfm2.flow.conditioning import bridge, channel_weights, mix_channels
+from tests.toy import relative_error
+
+
+@pytest.fixture
+def raw(cohort):
+    folder, _, held_out = cohort
+    raw = mne.io.read_raw(folder / held_out.table["file"][0], preload=True)
+    return raw.rename_channels(canonical).pick(list(PAPER_CHANNELS))
+
+
+def spoiled(raw, channel="C3", value=np.nan):
+    copy = raw.copy()
+    copy[channel, :] = value
+    copy.info["bads"] = [channel]
+    return copy
+
+
+def test_weights_are_the_regression_and_pass_a_common_signal():
+    covariance = np.array([[[1, 0.8, 0], [0.8, 1, 0], [0, 0, 1]]])
+    bipolar = channel_weights(covariance, np.zeros(3), [1, 2], [0])
+    np.testing.assert_allclose(bipolar, [[[0.8, 0]]], atol=0.01)
+    referential = channel_weights(covariance, np.ones(3), [1, 2], [0])
+    np.testing.assert_allclose(referential, [[[0.9, 0.1]]], atol=0.01)
+
+
+@pytest.mark.parametrize("sfreq", [100, 256, 499.5])
+def test_each_band_has_its_own_weights_and_no_delay(sfreq):
+    t = np.arange(2000) / sfreq
+    slow, fast = np.sin(2 * np.pi * 5 * t), np.sin(2 * np.pi * 32 * t)
+    weights = np.where(np.array(COVARIANCE_HZ) < 12, 2.0, -1.0)[:, None, None]
+    mixed = mix_channels((slow + fast)[None], weights, sfreq)[0]
+    np.testing.assert_allclose(mixed[300:-300], (2 * slow - fast)[300:-300], atol=0.01)
+
+
+def test_the_bridge_of_an_autoregression_is_its_closed_form():
+    x = signal.lfilter(
+        [1], [1, -0.9], np.random.default_rng(0).normal(size=(8, 40_000))
+    )
+    expected = x[:, -1:] * 0.9 ** np.arange(1, 21)
+    assert relative_error(bridge(x + 50, x[:, :0], 20) - 50, expected) < 0.15
+    assert relative_error(bridge(x[:, :0], x[:, ::-1], 20)[:, ::-1], expected) < 0.15
+
+
+def test_a_bad_channel_is_filled_marked_and_nothing_else_changes(shaped, raw):
+    given = spoiled(raw)
+    filled = bfm2.inpaint(shaped, given)
+    others = [name for name in raw.ch_names if name != "C3"]
+    assert np.array_equal(filled.get_data(others), raw.get_data(others))
+    assert filled.info["bads"] == [] and given.info["bads"] == ["C3"]
+    assert np.isnan(given.get_data("C3")).all()
+    mark = filled.annotations[list(filled.annotations.description).index("FILLED")]
+    assert (mark["onset"], mark["duration"], mark["ch_names"]) == (0, 30, ("C3",))
+    assert relative_error(filled.get_data("C3"), raw.get_data("C3")) < 0.5
+
+
+def test_reference_order_and_spelling_do_not_matter(shaped, raw):
+    expected = bfm2.inpaint(shaped, raw, "C3").set_eeg_reference(["Cz"]).get_data("C3")
+    other = raw.set_eeg_reference(["Cz"]).reorder_channels(raw.ch_names[::-1])
+    other.rename_channels(lambda name: f"EEG {name.upper()}-REF")
+    filled = bfm2.inpaint(shaped, other, ["c3"]).get_data("EEG C3-REF")
+    assert relative_error(filled, expected) < 1e-3
+
+
+def test_a_part_of_the_montage_is_enough_for_a_channel(shaped, raw):
+    raw.pick(["C3", "F3", "P3", "T3", "Cz"])
+    filled = bfm2.inpaint(shaped, spoiled(raw))
+    assert relative_error(filled.get_data("C3"), raw.get_data("C3")) < 0.6
+
+
+@pytest.mark.parametrize("sfreq", [128, 500])
+def test_spans_are_filled_smoothly_in_a_cropped_recording(shaped, raw, sfreq, tmp_path):
+    raw.filter(1, 30).resample(sfreq).crop(2).set_eeg_reference()
+    truth, spans = raw.get_data(), [(11, 12), (0, 1), (10, 11.5), (27, 28)]
+    hidden = np.any([(a <= raw.times) & (raw.times < b) for a, b in spans], 0)
+    raw[:, :] = np.where(hidden, np.nan, truth)
+    filled = bfm2.inpaint(shaped, raw, spans=spans)
+    x = filled.get_data()
+    assert np.array_equal(x[:, ~hidden], truth[:, ~hidden])
+    assert 0.5 < x[:, hidden].std() / truth[:, hidden].std() < 2
+    assert abs(x.mean(0)).max() < 1e-3 * x.std()
+    joins = np.diff(x)[:, np.flatnonzero(np.diff(hidden))]
+    assert joins.std() < 2 * np.diff(truth).std()
+    filled.save(tmp_path / "filled_raw.fif")
+    saved = mne.io.read_raw(tmp_path / "filled_raw.fif")
+    marks = saved.annotations[saved.annotations.description == "FILLED"]
+    np.testing.assert_allclose(marks.onset - saved.first_time, [0, 10, 27], atol=1e-3)
+    np.testing.assert_allclose(marks.duration, [1, 2, 1], atol=1e-3)
+    again, other = (bfm2.inpaint(shaped, raw, spans=spans, seed=s) for s in (0, 1))
+    assert np.array_equal(again.get_data(), x) and not np.allclose(other.get_data(), x)
+
+
+def test_what_was_hidden_has_no_say(shaped, raw):
+    expected = bfm2.inpaint(shaped, raw, ["C3"], [(5, 6)]).get_data()
+    given = spoiled(raw, value=1.0)
+    given[:, round(5 * raw.info["sfreq"]) : round(6 * raw.info["sfreq"])] = np.inf
+    assert np.array_equal(
+        bfm2.inpaint(shaped, given, spans=[(5, 6)]).get_data(), expected
+    )
+
+
+def test_what_cannot_be_filled_is_refused(shaped, raw):
+    unmarked = spoiled(raw)
+    unmarked.info["bads"] = []
+    foreign = raw.copy().rename_channels({"Cz": "CPz"})
+    crowded = raw.copy().set_annotations(mne.Annotations([0, 6], [5, 9], "BAD_motion"))
+    for given, options, message in [
+        (raw, {}, "Nothing to fill"),
+        (raw, {"channels": ["Oz"]}, r"Cannot fill \['Oz'\]"),
+        (raw, {"channels": raw.ch_names[2:]}, "Only 2"),
+        (unmarked, {"channels": "O1"}, "C3 is not a number at 0 s"),
+        (raw, {"spans": (3, 4)}, "must be pairs"),
+        (raw, {"spans": [(4, 3)]}, "within the recording's 30 s"),
+        (raw, {"spans": [(29, 31)]}, "within the recording's 30 s"),
+        (raw, {"spans": [(2, 8), (8, 14)]}, "over 10 s"),
+        (foreign, {"spans": [(3, 4)]}, r"does not know \['CPz'\]"),
+        (raw.copy().drop_channels("Cz"), {"spans": [(3, 4)]}, "Spans need all"),
+        (crowded, {"spans": [(5, 6)]}, "no BAD annotation"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            bfm2.inpaint(shaped, given, **options)
+    with pytest.raises(ValueError, match="needs a shaped model"):
+        bfm2.inpaint(bfm2.untrained("splitunet-tiny"), raw, "C3")
+    with pytest.raises(TypeError, match="MNE Raw"):
+        bfm2.inpaint(shaped, raw.get_data(), "C3")
