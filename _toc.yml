@@ -25,6 +25,8 @@ parts:
       - file: book/reference/tasks
       - file: book/reference/models
       - file: book/reference/training
+      - file: book/reference/synthetic
+      - file: book/reference/reader-study
       - file: book/reference/speed
       - file: book/reference/api
       - file: book/reference/bibliography

@@ -68,7 +68,7 @@ def recipes(device: torch.device) -> Rows:
             "shaped, 800 steps": bfm2.sample(
                 own.model("shaped", 800, seed), 256, seed=seed
             ),
-            "rank 8, 2,000 steps": own.model("rank-8", 2000, seed),
+            "rank 8, 800 steps": own.model("rank-8", 800, seed),
         }
         table = own.audit(models, n=256, seed=seed)
         rows += table.assign(seed=seed).reset_index().to_dict("records")
@@ -97,7 +97,7 @@ def pairing(device: torch.device) -> Rows:
     real = own.held_out.data[:: len(own.held_out) // 512]
     for seed in SEEDS:
         for name, recipe in [("optimal", "paper"), ("independent", "independent")]:
-            model, row = own.model(recipe, 800, seed), {"case": name, "seed": seed}
+            model, row = own.model(recipe, 400, seed), {"case": name, "seed": seed}
             fine = trajectories(model, 16, (0, 1), seed=seed)[-1]
             for n in (4, 8):
                 solver: dict[str, Any] = {"method": "euler", "steps": n}
@@ -109,14 +109,17 @@ def pairing(device: torch.device) -> Rows:
 
 
 def transfer(device: torch.device) -> Rows:
-    """Frozen features on MAT, over grouped folds of the subjects who are not locked."""
+    """Frozen features of every second MAT window, in grouped folds. None is locked."""
     own = study(device)
     windows = bfm2.tasks.load("mat", own.run.root / "mat").windows
-    windows = windows.select(~windows.table["subject"].isin(bfm2.tasks.LOCKED_SUBJECTS))
+    free = ~windows.table["subject"].isin(bfm2.tasks.LOCKED_SUBJECTS).to_numpy()
+    windows = windows.select(free & (np.arange(len(windows)) % 2 == 0))
     models: dict[str, Any] = {
         "paper, 8,000 steps": own.model("paper", 8000),
+        "paper, untrained": bfm2.untrained("splitunet-small").to(device),
         "shaped, 2,000 steps": own.model("shaped", 2000),
-        "untrained": bfm2.untrained("splitunet-small").to(device),
+        # The first step fits the prior, and changes only the output layer.
+        "shaped, untrained": own.model("shaped", 1),
     }
     rows = []
     for name, model in models.items():

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from bfm2.data.convert import to_array
+from bfm2.data.convert import stamped_filters, to_array
 from bfm2.data.windows import SFREQ, Preprocessing, Windows
 from bfm2.evaluation.baselines import BASELINES
 from bfm2.inference import embed, predict
@@ -47,7 +47,8 @@ class _Estimator:
         if missing := pd.isna(np.array(labels, object)).sum():
             raise ValueError(f"{missing} of {len(labels)} windows have no label.")
         y, self.model_ = np.asarray(labels), self._open()
-        card = self.model_.card if self.model_ else Card("", "", {}, Preprocessing())
+        plain = Preprocessing(**stamped_filters(X))
+        card = self.model_.card if self.model_ else Card("", "", {}, plain)
         wanted = X.preprocessing if isinstance(X, Windows) else card.preprocessing
         wanted = replace(wanted, channels=tuple(self.channels or wanted.channels))
         windows = _labelled(X, y, wanted)

@@ -247,7 +247,7 @@ rows = {
 }
 for column, suffix in {"band power": "", "AUROC": "_auroc"}.items():
     show.quote(**{k + suffix: f"{audit.loc[v, column]:.2f}" for k, v in rows.items()})
-run.expect(audit.loc["Shaped", "band power"], demo=0.3, within=0.12)
+run.expect(audit.loc["Shaped", "band power"], demo=0.16, within=0.05)
 assert audit.loc["training windows", "copies"] == 1
 
 # %% [markdown]
@@ -285,7 +285,7 @@ assert audit.loc["training windows", "copies"] == 1
 # SOLVERSTEXT
 #
 # Optimal pairing is meant to straighten the paths, so that few steps suffice. We trained the
-# paper's recipe for 800 steps with and without it, and sampled with 4 and 8 Euler steps. The
+# paper's recipe for 400 steps with and without it, and sampled with 4 and 8 Euler steps. The
 # error is relative to the default solver.
 #
 # ```{include} ../results/pairing-cpu.md
@@ -341,7 +341,7 @@ plt.show()
 # %%
 labelled, *unseen = run.split(run.profile.tasks[0])
 labelled = labelled.select(labelled.table["clean"])
-options = {"model": shaped.card.preset, "steps": 1 + run.profile.shaped_steps // 4}
+options = {"model": shaped.card.preset, "steps": 1 + run.profile.shaped_steps // 2}
 out = run.folder("conditional", options, labelled.identity)
 teacher = bfm2.pretrain(
     labelled, out, conditional=True, validation=0, device=run.device, **options

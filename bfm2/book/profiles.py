@@ -37,7 +37,7 @@ _OPEN = Profile(
     "open", "real EEG (MAT and Mumtaz)", "-small", seconds=5, steps=4000,
     n_generated=160, n_probes=32, tasks=("mat",), learning_rates=(3e-4, 1e-3, 3e-3),
     epochs=3, frozen_epochs=10, seeds=1, rival_steps=2000, rival_epochs=20,
-    ablation_seconds=2, ablation_steps=1500, shaped_steps=2000,
+    ablation_seconds=2, ablation_steps=1500, shaped_steps=800,
 )  # fmt: skip
 _OPEN_ON_A_GPU = replace(
     _OPEN, size="", steps=20_000, n_generated=480, learning_rates=(5e-5, 1e-4, 2e-4),

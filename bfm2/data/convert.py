@@ -25,6 +25,7 @@ from bfm2.data.windows import (
 )
 
 logger = logging.getLogger("bfm2")
+STAMP = "Preprocessed by bfm2: "
 
 
 def to_array(
@@ -132,10 +133,16 @@ def to_epochs(array: Any, preprocessing: Preprocessing) -> mne.EpochsArray:
     return mne.EpochsArray(volts, info, verbose="error")
 
 
+def stamped_filters(source: Any) -> dict[str, Any]:
+    """The ``band`` and ``mains_hz`` of epochs from :func:`to_epochs`, or else nothing."""
+    text = isinstance(source, mne.BaseEpochs) and source.info["description"] or ""
+    return json.loads(text.removeprefix(STAMP)) if text.startswith(STAMP) else {}
+
+
 def _stamp(preprocessing: Preprocessing) -> str:
     """Say how epochs were filtered, in a field that survives slicing and saving."""
     filters = {"band": preprocessing.band, "mains_hz": preprocessing.mains_hz}
-    return f"Preprocessed by bfm2: {json.dumps(filters)}"
+    return STAMP + json.dumps(filters)
 
 
 def _find(what: str, preprocessing: Preprocessing, labels: Any) -> Any:

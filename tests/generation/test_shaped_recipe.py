@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from scipy import signal, stats
 
 import bfm2
+from bfm2.data.convert import to_epochs
 from bfm2.evaluation.spectra import band_powers
 from bfm2.flow import colour
 from bfm2.flow.arc import arc_path
@@ -137,3 +140,13 @@ def test_labels_that_cannot_be_met_are_refused(conditional, shaped, tmp_path):
     unlabelled.table["label"] = None
     with pytest.raises(ValueError, match="label"):
         bfm2.pretrain(unlabelled, tmp_path, conditional=True, **TINY)
+
+
+def test_a_baseline_fitted_to_samples_reads_real_windows():
+    train, test = (
+        replace(w, preprocessing=replace(w.preprocessing, band=(1, 40), mains_hz=50))
+        for w in (toy_windows(), toy_windows(seed=1))
+    )
+    epochs = to_epochs(train.data, train.preprocessing)
+    fitted = bfm2.Classifier("band-power", channels=FOUR).fit(epochs, train.table["label"])
+    assert fitted.score(test) > 0.9
