@@ -1,27 +1,22 @@
 """Filling the bad channels and bad stretches of a real recording."""
 
 from collections.abc import Sequence
-from fractions import Fraction
+from itertools import pairwise
 
 import mne
 import numpy as np
 import torch
-from scipy.linalg import orth
-from scipy.signal import resample_poly
 
+from bfm2 import span_filling
 from bfm2.data.channels import canonical, find_channels
-from bfm2.data.convert import to_array
-from bfm2.data.windows import SFREQ, UNIT_VOLTS
-from bfm2.flow.conditioning import bridge, channel_weights, mix_channels
-from bfm2.flow.solve import integrate
+from bfm2.data.signals import from_mne
+from bfm2.flow.conditioning import channel_weights, mix_channels
 from bfm2.model import Model
-from bfm2.sampling import SHAPED_SOLVER, shaped_prior
-from bfm2.training.batches import generator
+from bfm2.sampling import shaped_prior
 
-MARK = "FILLED"
+# As a BAD annotation, it is no event, and keeps invented EEG out of epochs and windows.
+SPAN_MARK, CHANNEL_MARK = "BAD_FILLED", "Filled by bfm2: "
 FEWEST_GOOD = 3
-#: In seconds: the longest span, and the most and least of each side that informs it.
-LONGEST, MOST_CONTEXT, LEAST_CONTEXT = 10, 4, 1
 
 
 def inpaint(
@@ -34,12 +29,13 @@ def inpaint(
     """Return a copy of a recording with bad channels or stretches filled in.
 
     Every other sample is untouched, and so are the rate, the filters and the reference.
-    Each filling gets a ``FILLED`` annotation that names its channels.
+    Filled channels are named in ``info["description"]``, and each filled span gets a
+    ``BAD_FILLED`` annotation.
 
     Parameters
     ----------
     model
-        A shaped model whose montage has the channels to be filled.
+        A pretrained shaped model whose montage has the channels to be filled.
     channels
         Channels to replace by what the model's prior expects, given the good ones. By
         default the EEG channels in ``raw.info["bads"]``, from which they are removed.
@@ -53,7 +49,9 @@ def inpaint(
     if not isinstance(raw, mne.io.BaseRaw):
         raise TypeError(f"Expected an MNE Raw, not {type(raw).__name__}.")
     prior, names = shaped_prior(model), _labels(model, raw)
-    bad, gaps = _bad_channels(raw, channels, names), _gaps(raw, spans)
+    if model.card.target or not model.card.recordings:
+        raise ValueError("This needs a model that is pretrained, and not fine-tuned.")
+    bad, gaps = _bad_channels(raw, channels, names), span_filling.to_samples(raw, spans)
     if not bad and not gaps:
         raise ValueError(
             "Nothing to fill: give channels or spans, or set info['bads']."
@@ -66,75 +64,66 @@ def inpaint(
             f"Only {len(good)} of the model's channels are good in this recording, and "
             f"at least {FEWEST_GOOD} must be."
         )
+    sources, filled = [names[i] for i in good], [names[i] for i in bad]
+    _check_projectors(raw, sources, filled)
     if gaps:
-        _check_whole_montage(model, raw, [names[i] for i in good + bad])
+        _check_whole_montage(model, raw, sources + filled)
 
-    raw = raw.copy().load_data(verbose="error")
-    x, sfreq = raw.get_data([names[i] for i in good]), raw.info["sfreq"]
-    for start, stop in gaps:
-        x[:, start:stop] = 0
-    if not np.isfinite(x).all():
-        row, sample = np.argwhere(~np.isfinite(x))[0]
-        raise ValueError(
-            f"{names[good[row]]} is not a number at {sample / sfreq:g} s. Add it to "
-            "channels, or that time to spans."
-        )
+    raw, sfreq = raw.copy().load_data(verbose="error"), raw.info["sfreq"]
+    present, usable, pieces = _survey(raw, sources, gaps)
     if bad:
         typical = prior.decode(torch.zeros_like(prior.centres[:1]))[1][0]
         referential = np.array(["-" not in name for name in model.channels])
         weights = channel_weights(typical.real.double().numpy(), referential, good, bad)
-        filled = [names[i] for i in bad]
-        for start, stop in _between(gaps, raw.n_times):
-            raw[filled, start:stop] = mix_channels(x[:, start:stop], weights, sfreq)
+        cuts = 1 + np.flatnonzero(np.diff(present) | (np.diff(pieces) != 0))
+        for start, stop in pairwise([0, *cuts.tolist(), len(present)]):
+            x = raw.get_data(sources, start, stop)
+            mixed = mix_channels(x, weights, sfreq) if present[start] else np.nan
+            raw[filled, start:stop] = mixed
         raw.info["bads"] = [name for name in raw.info["bads"] if name not in filled]
-        _mark(raw, 0, raw.n_times, filled)
-    labels, usable = list(names.values()), _usable(raw, gaps)
+        lines = raw.info["description"], CHANNEL_MARK + ", ".join(filled)
+        raw.info["description"] = "\n".join(filter(None, lines))
+    labels = list(names.values())
     for start, stop in gaps:
-        raw[labels, start:stop] = _invent(model, raw, labels, start, stop, usable, seed)
-        _mark(raw, start, stop, labels)
+        left, right = span_filling.context(start, stop, usable, pieces, sfreq)
+        x = raw.get_data(labels, start - left, stop + right)
+        before, hidden, after = np.split(x, [left, left + stop - start], 1)
+        raw[labels, start:stop] = span_filling.invent(
+            model, before, after, hidden.shape[1], sfreq, seed
+        )
+        onset = raw.first_time + start / sfreq
+        raw.annotations.append(onset, (stop - start) / sfreq, SPAN_MARK)
     return raw
 
 
-def _invent(
-    model: Model,
-    raw: mne.io.BaseRaw,
-    labels: list[str],
-    start: int,
-    stop: int,
-    usable: np.ndarray,
-    seed: int,
-) -> np.ndarray:
-    """A free sample, corrected by the bridge over its mismatch on the two sides."""
-    sfreq, prior = raw.info["sfreq"], shaped_prior(model)
-    left, right = (
-        int(side[: round(MOST_CONTEXT * sfreq)].cumprod().sum())
-        for side in (usable[:start][::-1], usable[stop:])
+def _survey(
+    raw: mne.io.BaseRaw, sources: list[str], gaps: list[list[int]]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Three facts about each sample of the good channels.
+
+    Whether it is finite and in no span; whether it is also in no BAD annotation; and
+    the number of the unbroken piece of recording that it lies in.
+    """
+    sfreq, finite = raw.info["sfreq"], np.isfinite(raw.get_data(sources))
+    blank = mne.io.RawArray(
+        [np.zeros(raw.n_times)], mne.create_info(1, sfreq), verbose="error"
     )
-    if max(left, right) < LEAST_CONTEXT * sfreq:
+    marks = raw.annotations
+    blank.annotations.append(
+        marks.onset - raw.first_time, marks.duration, marks.description
+    )
+    usable = blank.get_data(reject_by_annotation="NaN", verbose="error")[0] == 0
+    present = finite.all(0)
+    for start, stop in gaps:
+        present[start:stop] = usable[start:stop] = False
+    if (holes := np.flatnonzero(usable & ~present)).size:
         raise ValueError(
-            f"The span at {start / sfreq:g} s needs {LEAST_CONTEXT} s beside it that "
-            "is in no other span and no BAD annotation. Widen it."
+            f"{sources[finite[:, holes[0]].argmin()]} is not a number at "
+            f"{holes[0] / sfreq:g} s. Add it to channels, or that time to spans, or "
+            "annotate that time as BAD."
         )
-    x, gap = raw.get_data(labels, start - left, stop + right), stop - start
-    sides, codes = (x[:, :left], x[:, left + gap :]), []
-    for side in sides:
-        if (seconds := side.shape[1] // sfreq) >= LEAST_CONTEXT:
-            info = mne.create_info(labels, sfreq, "eeg")
-            piece = mne.io.RawArray(side, info, verbose="error")
-            window = to_array(piece, model.card.preprocessing, seconds)
-            codes.append(prior.encode(torch.tensor(window)))
-    rate = Fraction(sfreq / SFREQ).limit_denominator(1000)
-    code, samples = torch.cat(codes).mean(0, keepdim=True), int(x.shape[1] / rate) + 1
-    x_0 = prior.noise(code, samples, generator(seed, start)).to(model.device)
-    x_1 = integrate(model.network, x_0, (0, 1), **SHAPED_SOLVER)[-1, 0].cpu().numpy()
-    free = UNIT_VOLTS * resample_poly(x_1, *rate.as_integer_ratio(), 1)[:, : x.shape[1]]
-    # Stay in the recording's subspace, which an average reference or ICA has narrowed.
-    known = np.hstack(sides)
-    axes = orth(known - known.mean(1, keepdims=True), 1e-5)
-    before, _, after = np.split(
-        x - (free := axes @ axes.T @ free), [left, left + gap], 1
-    )
-    return free[:, left : left + gap] + bridge(before, after, gap)
+    starts = [round(piece.stored * sfreq) for piece in from_mne(raw).segments]
+    return present, usable, np.searchsorted(starts, np.arange(raw.n_times), "right")
 
 
 def _labels(model: Model, raw: mne.io.BaseRaw) -> dict[int, str]:
@@ -169,29 +158,14 @@ def _bad_channels(
     return sorted({index[canonical(name)] for name in asked})
 
 
-def _gaps(raw: mne.io.BaseRaw, spans: Sequence[tuple[float, float]]) -> list[list[int]]:
-    """The spans in samples and in order, merged where they touch."""
-    sfreq = raw.info["sfreq"]
-    if len(spans) and np.shape(spans)[1:] != (2,):
-        raise ValueError(f"spans must be pairs, such as [(10, 12.5)], not {spans}.")
-    gaps: list[list[int]] = []
-    for first, last in sorted(map(tuple, spans)):
-        start, stop = np.round(np.array([first, last]) * sfreq)
-        if not 0 <= start < stop <= raw.n_times:
+def _check_projectors(raw: mne.io.BaseRaw, good: list[str], bad: list[str]) -> None:
+    for projector in raw.info["projs"]:
+        covered = set(projector["data"]["col_names"])
+        if not projector["active"] and covered & {*good} and not covered >= {*bad}:
             raise ValueError(
-                f"The span ({first}, {last}) is not a (start, stop) within the "
-                f"recording's {raw.n_times / sfreq:g} s."
+                f"The projector {projector['desc']!r} leaves out a channel that is to "
+                "be filled. Call raw.apply_proj() first, or add it again afterwards."
             )
-        if gaps and start <= gaps[-1][1]:
-            gaps[-1][1] = max(int(stop), gaps[-1][1])
-        else:
-            gaps.append([int(start), int(stop)])
-        if gaps[-1][1] - gaps[-1][0] > LONGEST * sfreq + 1:
-            raise ValueError(
-                f"The span at {gaps[-1][0] / sfreq:g} s is over {LONGEST} s long. "
-                "Annotate it as BAD instead."
-            )
-    return gaps
 
 
 def _check_whole_montage(model: Model, raw: mne.io.BaseRaw, sound: list[str]) -> None:
@@ -206,23 +180,3 @@ def _check_whole_montage(model: Model, raw: mne.io.BaseRaw, sound: list[str]) ->
         raise ValueError(
             f"Spans need all of {list(model.channels)}, each good or being filled."
         )
-
-
-def _between(gaps: list[list[int]], samples: int) -> list[tuple[int, int]]:
-    edges = np.r_[0, np.ravel(gaps), samples].astype(int).reshape(-1, 2)
-    return [(start, stop) for start, stop in edges.tolist() if start < stop]
-
-
-def _usable(raw: mne.io.BaseRaw, gaps: list[list[int]]) -> np.ndarray:
-    """Whether each sample is outside the spans and the BAD annotations."""
-    usable = ~np.isnan(
-        raw.get_data([0], reject_by_annotation="NaN", verbose="error")[0]
-    )
-    for start, stop in gaps:
-        usable[start:stop] = False
-    return usable
-
-
-def _mark(raw: mne.io.BaseRaw, start: int, stop: int, labels: list[str]) -> None:
-    onset, duration = np.array([start, stop - start]) / raw.info["sfreq"]
-    raw.annotations.append(raw.first_time + onset, duration, MARK, [labels])

@@ -24,8 +24,6 @@ from bfm2.training.batches import generator
 if TYPE_CHECKING:
     import mne
 
-SHAPED_SOLVER: dict[str, Any] = {"steps": 1, "crowding": 1}
-
 
 def sample(
     model: Model,
@@ -49,11 +47,12 @@ def sample(
         The class to generate, for a model pretrained with ``conditional=True``. A
         guidance of 1 aims at the class as it is, more exaggerates it, and 0 ignores it.
     seed
-        With a window's position, decides its noise. Asking for more keeps the first.
+        With a window's position and label, decides its noise. Asking for more keeps the
+        first.
     method, steps, tolerance
         ``"euler"``, ``"midpoint"`` or ``"rk4"`` with a number of steps, or the adaptive
         ``"dopri5"`` or ``"bosh3"`` with a tolerance. By default a shaped model takes 1
-        step, and the paper's takes 16.
+        step (4 of Euler's), and the paper's takes 16.
     """
     solver: dict[str, Any] = {"method": method, "tolerance": tolerance}
     solver |= {} if steps is None else {"steps": steps}
@@ -83,7 +82,7 @@ def trajectories(
     field = network if index is None else _guided(network, index, guidance)
     prior = shaped_prior(model) if isinstance(network, ShapedUNet) else None
     if prior:
-        solver = SHAPED_SOLVER | solver
+        solver = shaped_solver(**solver)
 
     def noise(source: Generator) -> Tensor:
         if prior is None:
@@ -92,19 +91,25 @@ def trajectories(
             0
         ]
 
+    keys = () if index is None else (index,)  # Else classes would share waveforms.
     # An adaptive solver steers by the whole batch, which would tie windows together.
     alone = solver.get("method") in ADAPTIVE
     size = 1 if alone else network.windows_per_pass(shape, model.device)
     paths = np.empty((len(times), n, *shape), np.float32)
     for start in tqdm(range(0, n, size), unit="batch", delay=2):
         places = range(start, min(n, start + size))
-        x_0 = torch.stack([noise(generator(seed, i)) for i in places])
+        x_0 = torch.stack([noise(generator(seed, i, *keys)) for i in places])
         # bfloat16's rounding is above any useful tolerance.
         precision = nullcontext() if alone else mixed_precision(model.device)
         with precision, reusing_memory(model.device):
             path = integrate(field, x_0.to(model.device), times, **solver)
         paths[:, start : start + size] = path.cpu().numpy()
     return paths
+
+
+def shaped_solver(**given: Any) -> dict[str, Any]:
+    """Few, equal steps. One of Euler's would see only the start's zero field."""
+    return {"steps": 4 if given.get("method") == "euler" else 1, "crowding": 1, **given}
 
 
 def shaped_prior(model: Model) -> ShapedPrior:

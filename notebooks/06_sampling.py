@@ -403,8 +403,8 @@ raw = mne.io.read_raw(row["file"], preload=True, verbose="error")
 raw = raw.rename_channels(canonical).pick(list(shaped.channels)).filter(0.5, 40)
 
 repaired = bfm2.inpaint(shaped, raw, channels=["C3"], spans=[(12, 13)])
-marks = repaired.annotations[repaired.annotations.description == "FILLED"]
-print([(float(mark["onset"]), len(mark["ch_names"])) for mark in marks])
+print(repaired.info["description"])
+print("BAD_FILLED" in repaired.annotations.description)
 
 # %% tags=["hide-input"]
 figure, axes = plt.subplots(2, 1, figsize=(8.5, 3.8), sharex=True, sharey=True)
@@ -424,8 +424,8 @@ plt.show()
 
 # %% [markdown]
 # The hidden channel is recovered wave by wave. The shaded second is not: it is plausible,
-# and it is **invented**, so leave it out of any analysis of events. Each filling is marked
-# by a `FILLED` annotation, and every other sample is untouched.
+# and it is **invented**. Its `BAD_FILLED` annotation keeps it out of MNE's epochs and of
+# our windows, unless you remove that. Every other sample is untouched.
 #
 # The usual repair is MNE's spherical spline {cite:p}`perrin1989`, which knows only where the
 # electrodes are. We hide each channel in turn, and then random groups of four, in clean

@@ -134,7 +134,7 @@ def to_epochs(array: Any, preprocessing: Preprocessing) -> mne.EpochsArray:
 
 
 def stamped_filters(source: Any) -> dict[str, Any]:
-    """The ``band`` and ``mains_hz`` of epochs from :func:`to_epochs`, or else nothing."""
+    """The ``band`` and ``mains_hz`` of epochs from :func:`to_epochs`, or nothing."""
     text = isinstance(source, mne.BaseEpochs) and source.info["description"] or ""
     return json.loads(text.removeprefix(STAMP)) if text.startswith(STAMP) else {}
 

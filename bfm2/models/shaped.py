@@ -13,6 +13,8 @@ from bfm2.flow.colour import SPECTRUM_HZ, tents
 from bfm2.flow.prior import ShapedPrior
 from bfm2.models.splitunet import SplitUNet
 
+DYNAMIC_RANGE = math.log(1000)  # 30 dB
+
 
 class ShapedUNet(SplitUNet):
     """The velocity field of the shaped recipe, with its prior.
@@ -71,7 +73,9 @@ class ShapedUNet(SplitUNet):
         size, typical = 2 * x.shape[2], self.prior.mean[: len(SPECTRUM_HZ)]
         by_hertz = (self.to_hertz * typical).sum(1)[None, None]
         log_power = F.interpolate(by_hertz, size // 2 + 1, None, "linear", True)
-        gain = (-self.emphasis * log_power).exp()
+        # Where the corpus is silent, another laboratory's noise must not be amplified.
+        floored = log_power.maximum(log_power.amax() - DYNAMIC_RANGE)
+        gain = (-self.emphasis * floored).exp()
         gain = gain / (gain.square() * log_power.exp()).mean().sqrt()
         mirrored = torch.cat([x, x.flip(2)], 2).float()  # No jump where the ends meet.
         return torch.fft.irfft(torch.fft.rfft(mirrored) * gain**sign)[..., : size // 2]

@@ -36,7 +36,7 @@ def pretrain(
     windows: Windows,
     out: str | Path,
     *,
-    model: str = "splitunet-small",
+    model: str = "shaped-small",
     steps: int = 2000,
     validation: Windows | float = 0.1,
     conditional: bool = False,

@@ -57,8 +57,8 @@ def test_a_bad_channel_is_filled_marked_and_nothing_else_changes(shaped, raw):
     assert np.array_equal(filled.get_data(others), raw.get_data(others))
     assert filled.info["bads"] == [] and given.info["bads"] == ["C3"]
     assert np.isnan(given.get_data("C3")).all()
-    mark = filled.annotations[list(filled.annotations.description).index("FILLED")]
-    assert (mark["onset"], mark["duration"], mark["ch_names"]) == (0, 30, ("C3",))
+    assert filled.info["description"] == "Filled by bfm2: C3"
+    assert filled.annotations == raw.annotations
     assert relative_error(filled.get_data("C3"), raw.get_data("C3")) < 0.5
 
 
@@ -91,7 +91,7 @@ def test_spans_are_filled_smoothly_in_a_cropped_recording(shaped, raw, sfreq, tm
     assert joins.std() < 2 * np.diff(truth).std()
     filled.save(tmp_path / "filled_raw.fif")
     saved = mne.io.read_raw(tmp_path / "filled_raw.fif")
-    marks = saved.annotations[saved.annotations.description == "FILLED"]
+    marks = saved.annotations[saved.annotations.description == "BAD_FILLED"]
     np.testing.assert_allclose(marks.onset - saved.first_time, [0, 10, 27], atol=1e-3)
     np.testing.assert_allclose(marks.duration, [1, 2, 1], atol=1e-3)
     again, other = (bfm2.inpaint(shaped, raw, spans=spans, seed=s) for s in (0, 1))
@@ -107,6 +107,37 @@ def test_what_was_hidden_has_no_say(shaped, raw):
     )
 
 
+def test_invented_eeg_is_no_event_and_no_window(shaped, raw, tmp_path):
+    raw.set_annotations(mne.Annotations([1, 2], 0, ["left", "right"]))
+    filled = bfm2.inpaint(shaped, raw, "C3", [(10, 14)])
+    assert mne.events_from_annotations(filled)[1] == {"left": 1, "right": 2}
+    onsets = bfm2.prepare(filled, tmp_path / "w", seconds=2).table["onset"]
+    assert len(onsets) == 13 and not onsets.between(9, 13).any()
+
+
+def test_two_recordings_get_unrelated_waves(shaped, raw):
+    raw.filter(1, 30)  # Mains hum rightly carries on through both.
+    a, b = (
+        bfm2.inpaint(shaped, one, spans=[(5, 12)]).crop(6, 11).get_data()
+        for one in (raw, raw.copy().crop(1))
+    )
+    assert abs(np.corrcoef(np.diff(a).ravel(), np.diff(b).ravel())[0, 1]) < 0.2
+
+
+def test_nothing_leaks_across_a_join_or_from_a_marked_hole(shaped, raw):
+    first, second = raw.copy().crop(0, 15, include_tmax=False), raw.copy().crop(15)
+    expected = bfm2.inpaint(shaped, first, "C3", [(13, 14)]).get_data()
+    second[:, :] = second.get_data() + 5e-3 * np.arange(19)[:, None]
+    second[:, second.time_as_index(2)[0] : second.time_as_index(14)[0]] = np.nan
+    second.annotations.append(17, 12, "BAD_gap")
+    joined = mne.concatenate_raws([first, second])
+    filled = bfm2.inpaint(shaped, joined, "C3", [(13, 14)]).get_data()
+    np.testing.assert_allclose(filled[:, : expected.shape[1]], expected, atol=1e-12)
+    assert np.array_equal(np.isnan(filled), np.isnan(joined.get_data()))
+    with pytest.raises(ValueError, match="cut or joined"):
+        bfm2.inpaint(shaped, joined, spans=[(14.5, 15.5)])
+
+
 def test_what_cannot_be_filled_is_refused(shaped, raw):
     unmarked = spoiled(raw)
     unmarked.info["bads"] = []
@@ -114,6 +145,7 @@ def test_what_cannot_be_filled_is_refused(shaped, raw):
     crowded = raw.copy().set_annotations(mne.Annotations([0, 6], [5, 9], "BAD_motion"))
     for given, options, message in [
         (raw, {}, "Nothing to fill"),
+        (spoiled(raw, value=0).set_eeg_reference(projection=True), {}, "apply_proj"),
         (raw, {"channels": ["Oz"]}, r"Cannot fill \['Oz'\]"),
         (raw, {"channels": raw.ch_names[2:]}, "Only 2"),
         (unmarked, {"channels": "O1"}, "C3 is not a number at 0 s"),
@@ -129,5 +161,7 @@ def test_what_cannot_be_filled_is_refused(shaped, raw):
             bfm2.inpaint(shaped, given, **options)
     with pytest.raises(ValueError, match="needs a shaped model"):
         bfm2.inpaint(bfm2.untrained("splitunet-tiny"), raw, "C3")
+    with pytest.raises(ValueError, match="is pretrained"):
+        bfm2.inpaint(bfm2.untrained("shaped-tiny"), raw, "C3")
     with pytest.raises(TypeError, match="MNE Raw"):
         bfm2.inpaint(shaped, raw.get_data(), "C3")

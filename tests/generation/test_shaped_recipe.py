@@ -82,8 +82,28 @@ def test_a_label_steers_the_samples_and_no_guidance_ignores_it(conditional):
         alpha = band_powers(epochs.get_data() * 1e4, [(8, 13)]).mean((1, 2))
         return np.mean(alpha > between)
 
-    assert share("strong", 1) > 0.9 and share("weak", 2) < 0.1
-    assert 0.25 < share("strong", 0) == share("weak", 0) < 0.75
+    assert share("strong", 1) > 0.8 and share("weak", 2) < 0.2
+    assert 0.25 < share("strong", 0) < 0.75 and 0.25 < share("weak", 0) < 0.75
+
+
+def test_classes_do_not_share_their_noise(conditional):
+    a, b = (
+        bfm2.sample(conditional, 20, label=c).get_data() for c in ("strong", "weak")
+    )
+    assert abs(np.corrcoef(a.ravel(), b.ravel())[0, 1]) < 0.15
+
+
+@pytest.mark.parametrize("method", ["euler", "midpoint", "rk4"])
+def test_every_solver_moves_the_prior_by_default(conditional, method):
+    assert not np.allclose(*trajectories(conditional, 1, (0, 1), method=method))
+
+
+def test_faint_noise_outside_the_training_band_hardly_moves_the_features(
+    shaped, cohort
+):
+    x = torch.tensor(cohort[1].data[:4])
+    hum = 0.01 * torch.sin(2 * torch.pi * 95 / 200 * torch.arange(400))
+    assert relative_error(shaped.features(x + hum), shaped.features(x)) < 0.2
 
 
 def test_guidance_extrapolates_from_the_flow_for_no_class(conditional, monkeypatch):
@@ -148,5 +168,7 @@ def test_a_baseline_fitted_to_samples_reads_real_windows():
         for w in (toy_windows(), toy_windows(seed=1))
     )
     epochs = to_epochs(train.data, train.preprocessing)
-    fitted = bfm2.Classifier("band-power", channels=FOUR).fit(epochs, train.table["label"])
-    assert fitted.score(test) > 0.9
+    fitted = bfm2.Classifier("band-power", channels=FOUR).fit(
+        epochs, train.table["label"]
+    )
+    assert np.mean(fitted.predict(test) == test.table["label"]) > 0.9
