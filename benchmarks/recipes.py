@@ -59,16 +59,15 @@ study = cache(Study)
 
 
 def recipes(device: torch.device) -> Rows:
-    """Each seed trains the shaped models anew, and redraws every row of the audit."""
+    """Each seed trains the 800-step models anew, and redraws every row of the audit."""
     own, rows = study(device), []
     for seed in SEEDS:
+        longer = bfm2.sample(own.model("shaped", 2000), 256, seed=seed)
         models = {
             "paper, 8,000 steps": own.model("paper", 8000),
-            "shaped, 2,000 steps": own.model("shaped", 2000, seed),
-            "shaped, 800 steps": bfm2.sample(
-                own.model("shaped", 800, seed), 256, seed=seed
-            ),
             "rank 8, 800 steps": own.model("rank-8", 800, seed),
+            "shaped, 800 steps": own.model("shaped", 800, seed),
+            "shaped, 2,000 steps": longer,
         }
         table = own.audit(models, n=256, seed=seed)
         rows += table.assign(seed=seed).reset_index().to_dict("records")
