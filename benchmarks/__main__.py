@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from benchmarks import calls, networks, preprocessing, recipes
+from benchmarks import calls, generation, networks, preprocessing, recipes
 from bfm2.hardware import describe, pick_device
 from bfm2.training.run_folder import software
 
@@ -22,6 +22,7 @@ SPEED: Benchmarks = {
     "preprocessing": lambda device: preprocessing.run(),
     "splitunet": networks.splitunet,
     "rivals": networks.rivals,
+    "generation": generation.run,
     "calls": calls.run,
 }
 #: These train for hours, so they run only when they are named.

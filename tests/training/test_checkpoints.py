@@ -27,6 +27,15 @@ def test_format_1_store_and_models_give_their_recorded_outputs():
     np.testing.assert_allclose(probabilities, expected["probabilities"], atol=1e-4)
 
 
+def test_format_1_shaped_model_gives_its_recorded_features_and_sample():
+    expected = json.loads((FORMAT_1 / "shaped" / "expected.json").read_text())
+    model = bfm2.load(FORMAT_1 / "shaped", "cpu")
+    features = bfm2.embed(model, bfm2.Windows.open(FORMAT_1 / "store"), pooling="mean")
+    np.testing.assert_allclose(features[0], expected["features"], atol=1e-4)
+    uv = bfm2.sample(model, 1, label="task", guidance=2).get_data(units="uV")
+    np.testing.assert_allclose(uv[0, :, 100], expected["sample"], atol=0.05)
+
+
 def test_format_1_run_continues(tmp_path):
     run = shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
     windows, record = bfm2.Windows.open(FORMAT_1 / "store"), bfm2.read_record(run)[0]
