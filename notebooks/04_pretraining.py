@@ -297,16 +297,30 @@ print(
 run.expect(judged.iloc[-1], demo=1.0, within=0.05)
 
 # %% [markdown]
-# SHAPEDLOSS
+# This curve is flat, and that is a finding. The loss is about 1 for a network that does
+# nothing, and on real EEG training takes well under 1% off it. Once a window's colour is
+# known, a network of this size finds almost nothing more to predict. It does learn when
+# there is more: the tests give it one-sided spikes, which no Gaussian has.
+#
+# Chapter 6 shows that these samples are nevertheless far closer to real EEG than those of
+# the paper's recipe, after a tenth of the steps. So `shaped-small` is the default of
+# `bfm2.pretrain`, and `model="splitunet"` or `"splitunet-small"` gives the paper's recipe.
+# The chapters on classifying keep to the paper's.
 #
 # ### Do the features transfer?
 #
-# TRANSFERTEXT
+# The prior belongs to one montage, but the network does not. We froze both recipes'
+# networks, and fitted a linear classifier to their features on MAT's task, in three
+# montages. The table gives balanced accuracy over eight folds of the 32 subjects who are not
+# locked, on every second window. Pretraining saw most of those people, without labels. It
+# comes from `make study`, and does not change with this notebook's profile.
 #
 # ```{include} ../results/transfer-cpu.md
 # ```
 #
-# TRANSFERAFTER
+# Both recipes work on montages that they never saw, and neither is ahead. But neither is
+# clearly ahead of its own untrained network. At this size, a better generator has not
+# made a better feature extractor.
 #
 # ## The checkpoint
 #

@@ -259,20 +259,28 @@ assert audit.loc["training windows", "copies"] == 1
 # Now read the row above it. The prior alone scores {glue:text}`prior` and
 # {glue:text}`prior_auroc`. **In the published run, the gain comes from the prior, and not
 # from the network.** The samples are, in effect, Gaussian noise of well-chosen colours.
-# They hold no blinks, spikes or spindles, although they may look as if they did.
+# Do not expect true blinks, spikes or spindles in them.
 #
 # ### Over three seeds
 #
 # One run can be lucky. The next three tables come from `make study`, which trains the small
 # network on the open corpus in 2 s windows. They do not change with this notebook's profile.
-# Each cell is a mean and an SD over three seeds, of 256 windows each. The paper's recipe was
-# trained once, at the best of three learning rates, and sampled three times. *Rank 8* is the
-# shaped recipe with a code of 8 numbers.
+# Each cell of the first is a mean and an SD over three seeds, of 256 windows each. The models
+# of 800 steps were trained three times; the longer ones were trained once, and sampled three
+# times. *Rank 8* is the shaped recipe with a code of 8 numbers.
 #
 # ```{include} ../results/recipes-cpu.md
 # ```
 #
-# RECIPESTEXT
+# After 800 steps, the shaped recipe beats 8,000 steps of the paper's on every measure of
+# realism. It beats the Gaussian on W1 and on the classifier, and it copies nothing. **It
+# does not beat its own prior**, and more steps hardly change that. On W1 there is no room
+# left, since it is level with the training windows themselves. On kurtosis and on the
+# classifier there is room, and the network does not take it.
+#
+# Two cautions apply. The paper's recipe got the best of three learning rates, at 800 steps,
+# and no other tuning. The shaped recipe was designed with these same twelve held-out people
+# in view, so its scores may be a little flattering. No locked subject took part.
 #
 # ### In how few steps?
 #
@@ -282,7 +290,8 @@ assert audit.loc["training windows", "copies"] == 1
 # ```{include} ../results/solvers-cpu.md
 # ```
 #
-# SOLVERSTEXT
+# Two evaluations give the shaped recipe the scores of a hundred. The paper's needs about
+# eight. With only 64 windows, the AUROC is uncertain by more than the gaps between its rows.
 #
 # Optimal pairing is meant to straighten the paths, so that few steps suffice. We trained the
 # paper's recipe for 400 steps with and without it, and sampled with 4 and 8 Euler steps. The
@@ -291,7 +300,8 @@ assert audit.loc["training windows", "copies"] == 1
 # ```{include} ../results/pairing-cpu.md
 # ```
 #
-# PAIRINGTEXT
+# Pairing takes about a tenth off the solver's error, in all three seeds. It does not bring
+# the samples closer to real EEG: W1 is no better with it than without.
 #
 # ## Looking for patterns
 #
@@ -378,7 +388,9 @@ run.expect(scores["synthetic, guidance 1"]["AUROC"], demo=0.9, within=0.15)
 
 # %% [markdown]
 # The test has {glue:text}`testers` people, so small differences mean nothing. Chance is 0.5.
-# CLASSTEXT
+# In the published run, guided windows teach the classifier most of what real ones do, and
+# unguided ones teach it nothing, as they should. Guidance beyond 1 adds nothing. Synthetic
+# windows do not beat the real ones that they came from.
 #
 # ## Repairing a recording
 #
