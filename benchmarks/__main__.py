@@ -48,7 +48,7 @@ def markdown(record: dict[str, Any], digits: int) -> str:
     table, note = pd.DataFrame(record["rows"]), ""
     if "peak_gflops" in table:
         note = f" Its peak was {table.pop('peak_gflops').iloc[0]:,.0f} GFLOP/s."
-    number = f"{{:.{digits}f}}"
+    number = f"{{:z.{digits}f}}"
     if "seed" in table:
         seeds = table.drop(columns="seed").groupby("case", sort=False)
         means, sds = (part.map(number.format) for part in (seeds.mean(), seeds.std()))

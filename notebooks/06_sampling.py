@@ -213,7 +213,7 @@ run.expect(quality.loc["Paper's", "mean"], demo=0.35, within=0.12)
 # ## The audit
 #
 # W1 sees one channel at a time, and no waveform. Coloured noise can score well on it, and a
-# copy of the training set would score best of all. `bfm2.audit` asks more.
+# copy of the training set would score well too. `bfm2.audit` asks more.
 #
 # | Column | Compares | Best |
 # |---|---|---|
@@ -251,13 +251,13 @@ run.expect(audit.loc["Shaped", "band power"], demo=0.16, within=0.05)
 assert audit.loc["training windows", "copies"] == 1
 
 # %% [markdown]
-# The paper's recipe has a W1 of {glue:text}`paper`, where the matched Gaussian has
-# {glue:text}`noise`, and the forest catches it with an AUROC of {glue:text}`paper_auroc`.
-# The shaped recipe scores {glue:text}`shaped` and {glue:text}`shaped_auroc`. Real EEG of
-# other people scores {glue:text}`people` and {glue:text}`people_auroc`.
+# The paper's recipe has a W1 of {glue:text}`paper:.2f`, where the matched Gaussian has
+# {glue:text}`noise:.2f`, and the forest catches it with an AUROC of {glue:text}`paper_auroc:.2f`.
+# The shaped recipe scores {glue:text}`shaped:.2f` and {glue:text}`shaped_auroc:.2f`. Real EEG of
+# other people scores {glue:text}`people:.2f` and {glue:text}`people_auroc:.2f`.
 #
-# Now read the row above it. The prior alone scores {glue:text}`prior` and
-# {glue:text}`prior_auroc`. **In the published run, the gain comes from the prior, and not
+# Now read the prior's row. It alone scores {glue:text}`prior:.2f` and
+# {glue:text}`prior_auroc:.2f`. **In the published run, the gain comes from the prior, and not
 # from the network.** The samples are, in effect, Gaussian noise of well-chosen colours.
 # Do not expect true blinks, spikes or spindles in them.
 #
@@ -480,15 +480,15 @@ show.quote(**{name: f"{summary.loc[1, name]:.2f}" for name in ("inpaint", "splin
 run.expect(summary.loc[1, "inpaint"], demo=0.3, within=0.05)
 
 # %% [markdown]
-# With one channel hidden, the error is {glue:text}`inpaint` against the spline's
-# {glue:text}`spline`. The people are new to the model, but their laboratories are not. It
+# With one channel hidden, the error is {glue:text}`inpaint:.2f` against the spline's
+# {glue:text}`spline:.2f`. The people are new to the model, but their laboratories are not. It
 # has learned those caps and amplifiers, which a spline cannot, so expect a smaller gain on
 # other equipment, or pretrain on your own.
 #
 # ## Summary
 #
-# - Sampling solves an ODE. The paper's flow needs tens of evaluations, and the shaped one
-#   needs two.
+# - Sampling solves an ODE. The paper's flow needs eight evaluations or more, and the
+#   shaped one needs two.
 # - Band-power W1 alone is easy to fool. Read every score beside its controls, and beside the
 #   untrained prior.
 # - The shaped recipe passes far more of the audit than the paper's does at this size, and

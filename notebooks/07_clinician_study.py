@@ -214,7 +214,7 @@ show.quote(
 # you. Real and generated windows pass the same amplitude rule, filters and renderer. The
 # page holds only pictures of equal size, under random names and in an order of its own.
 #
-# This small pack has four windows from held-out subjects, four from the model of chapter 4,
+# This small pack has four windows from held-out subjects, four from the shaped model of chapter 4,
 # and one obvious fake as a check on attention. The table counts the windows that were passed
 # over on the way: if the rule rejects many of one kind, the readers see a flattering sample.
 

@@ -18,7 +18,7 @@ def source(*objects: Any) -> None:
 
 def table(frame: pd.DataFrame, digits: int = 3, index: bool = True) -> None:
     html = frame.to_html(
-        float_format=lambda value: f"{value:.{digits}f}",
+        float_format=lambda value: f"{value:z.{digits}f}",
         na_rep="",
         border=0,
         index=index,
