@@ -48,7 +48,12 @@ def _time_all(
         windows = replace(windows, table=windows.table.assign(**labels))
         calls: dict[str, Callable[[], Any]] = {
             "pretrain, 4 steps": lambda: bfm2.pretrain(
-                windows, out / "run", steps=4, validation=0, device=device
+                windows,
+                out / "run",
+                model="splitunet-small",
+                steps=4,
+                validation=0,
+                device=device,
             ),
             "load": lambda: made.update(model=bfm2.load(out / "run", device)),
             "embed, Windows": lambda: bfm2.embed(made["model"], windows),

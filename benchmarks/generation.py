@@ -25,10 +25,12 @@ def run(device: torch.device) -> list[dict[str, Any]]:
         cases[f"inpaint 2 channels of {minutes} min, against MNE's spline"] = [
             partial(_repair, minutes, ours) for ours in (True, False)
         ]
-    return [
-        {"case": case, **side_by_side(ours, baseline, rounds=3, repeats=1)}
-        for case, (ours, baseline) in cases.items()
-    ]
+    rows = []
+    for case, (ours, baseline) in cases.items():
+        result = side_by_side(ours, baseline, rounds=3, repeats=1)
+        del result["ours_mb"], result["baseline_mb"]  # The setup's peak hides them.
+        rows.append({"case": case, **result})
+    return rows
 
 
 def _sampling(family: str) -> Any:

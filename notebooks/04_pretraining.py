@@ -340,7 +340,7 @@ assert not set(card.subjects) & bfm2.tasks.LOCKED_SUBJECTS
 # %% [markdown]
 # ## Summary
 #
-# - The recipe is Adam at a constant rate, with clipped gradients and averaged weights.
+# - The paper's recipe is Adam at a constant rate, with clipped gradients and averaged weights.
 # - A falling loss is weak evidence. Compare it with what a linear filter achieves, at each
 #   flow time.
 # - Times are drawn uniformly, but EEG is visible only in the last part of the flow.
