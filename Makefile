@@ -7,7 +7,7 @@ BIN ?= .venv/bin
 READY = $(if $(filter .venv/bin,$(BIN)),.venv/installed)
 BUILD = $(BIN)/python -m bfm2.book.build
 
-.PHONY: book test publish prose bench study gpu install
+.PHONY: book test publish prose bench study benchmark ship gpu install
 
 book: $(READY)
 	$(BUILD) book --profile $(PROFILE) --device $(DEVICE)
@@ -31,7 +31,13 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks --device cpu
 
 study: $(READY)
-	$(BIN)/python -m benchmarks --device $(DEVICE) --only recipes solvers pairing transfer
+	$(BIN)/python -m benchmarks --device $(DEVICE) --only recipes solvers pairing
+
+benchmark: $(READY)
+	$(BIN)/python -m benchmarks.transfer --device $(DEVICE) $(if $(MINUTES),--minutes $(MINUTES))
+
+ship: $(READY)
+	$(BIN)/python -m benchmarks --only bfm2-small
 
 gpu: $(READY)
 	$(BIN)/pytest -q -m cuda

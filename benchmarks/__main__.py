@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from benchmarks import calls, generation, networks, preprocessing, recipes
+from benchmarks import calls, generation, networks, preprocessing, recipes, ship
 from bfm2.hardware import describe, pick_device
 from bfm2.training.run_folder import software
 
@@ -30,7 +30,7 @@ STUDIES: Benchmarks = {
     "recipes": recipes.recipes,
     "solvers": recipes.solvers,
     "pairing": recipes.pairing,
-    "transfer": recipes.transfer,
+    "bfm2-small": ship.run,
 }
 BENCHMARKS = SPEED | STUDIES
 COLUMNS = {

@@ -3,23 +3,18 @@
 Trained models are kept in ``$BFM2_RUNS/recipes``, so a stopped study resumes.
 """
 
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.metrics import balanced_accuracy_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import bfm2
 from bfm2.book.profiles import get_profile
 from bfm2.book.run import Run
 from bfm2.evaluation.quality import band_power_w1
 from bfm2.sampling import trajectories
-from bfm2.tasks.montages import DOUBLE_BANANA
 
 Rows = list[dict[str, Any]]
 SEEDS = range(3)
@@ -30,11 +25,6 @@ RECIPES: dict[str, dict[str, Any]] = {
     "independent": {**_PAPER, "micro_batch": 1},  # A group of one has no pairing.
     "shaped": {"model": "shaped-small"},
     "rank-8": {"model": "shaped-small", "settings": {"rank": 8}},
-}
-MONTAGES = {
-    "the same 19": None,
-    "16 bipolar": DOUBLE_BANANA,
-    "4 electrodes": ("F3", "F4", "O1", "O2"),
 }
 
 
@@ -105,43 +95,6 @@ def pairing(device: torch.device) -> Rows:
                 row[f"W1, {n} steps"] = band_power_w1(x, real)["mean"]
             rows.append(row)
     return rows
-
-
-def transfer(device: torch.device) -> Rows:
-    """Frozen features of every second MAT window, in grouped folds. None is locked."""
-    own = study(device)
-    windows = bfm2.tasks.load("mat", own.run.root / "mat").windows
-    free = ~windows.table["subject"].isin(bfm2.tasks.LOCKED_SUBJECTS).to_numpy()
-    windows = windows.select(free & (np.arange(len(windows)) % 2 == 0))
-    models: dict[str, Any] = {
-        "paper, 8,000 steps": own.model("paper", 8000),
-        "paper, untrained": bfm2.untrained("splitunet-small").to(device),
-        "shaped, 2,000 steps": own.model("shaped", 2000),
-        # The first step fits the prior, and changes only the output layer.
-        "shaped, untrained": own.model("shaped", 1),
-    }
-    rows = []
-    for name, model in models.items():
-        scores = {
-            montage: _cross_validate(model, windows, channels)
-            for montage, channels in MONTAGES.items()
-        }
-        rows.append({"case": name, **scores})
-    return rows
-
-
-def _cross_validate(model: bfm2.Model, windows: bfm2.Windows, channels: Any) -> float:
-    """What ``Classifier`` does, but with one pass of the network for all folds."""
-    features = bfm2.embed(model, windows, channels=channels or model.channels)
-    labels, truth, guesses = windows.table["label"].to_numpy(int), [], []
-    numbered = replace(windows, table=windows.table.assign(row=range(len(windows))))
-    for fold in bfm2.grouped_folds(numbered, 8):
-        fit, test = (part.table["row"].to_numpy() for part in fold)
-        probe = make_pipeline(StandardScaler(), bfm2.Classifier(model)._linear())
-        probe.fit(features[fit], labels[fit])
-        truth += [*labels[test]]
-        guesses += [*probe.predict(features[test])]
-    return balanced_accuracy_score(truth, guesses)
 
 
 def _error(x: np.ndarray, exact: np.ndarray) -> float:

@@ -1,5 +1,7 @@
 from . import study as study
 from . import tasks as tasks
+from .benchmarking.results import read_benchmark as read_benchmark
+from .benchmarking.running import benchmark as benchmark
 from .data.prepare import prepare as prepare
 from .data.simulate import simulate_cohort as simulate_cohort
 from .data.windows import Preprocessing as Preprocessing

@@ -22,6 +22,15 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, indent=indent, default=lambda number: number.tolist())
 
 
+def place_for(folder: str | Path, name: str, overwrite: bool) -> Path:
+    """Make the folder for a file, which must be new unless ``overwrite``."""
+    path = Path(folder).expanduser() / name
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists; pass overwrite=True to replace it.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
 def write_whole(path: Path, content: bytes) -> None:
     """Replace ``path`` in one move: a kill or a full disk leaves the old file."""
     partial = path.with_name(f".{path.name}.partial")
@@ -55,6 +64,14 @@ def write_tensors(
     write_whole(path, safetensors.torch.save(tensors, header))
 
 
+def check_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise ValueError(
+            f"{path} has format {version}, and this bfm2 reads up to {FORMAT}. "
+            "Upgrade bfm2 to open it."
+        )
+
+
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     unreadable = f"{path} is damaged, or is not a bfm2 checkpoint"
     try:
@@ -65,11 +82,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         version = int(about.pop("format"))
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise ValueError(f"{unreadable} ({error}).") from error
-    if version > FORMAT:
-        raise ValueError(
-            f"{path} has format {version}, and this bfm2 reads up to {FORMAT}. "
-            "Upgrade bfm2 to open it."
-        )
+    check_format(path, version)
     if header.get("sha256") != checksum(tensors, header["bfm2"]):
         raise ValueError(f"{unreadable} (its checksum does not match).")
     return tensors, about

@@ -8,6 +8,7 @@ import numpy as np
 
 from bfm2.data.convert import to_array
 from bfm2.data.windows import SFREQ, Windows
+from bfm2.hardware import reusing_memory
 from bfm2.model import Model
 from bfm2.models.heads import HEADS, POOLINGS
 from bfm2.training.supervised import pooled_passes, predictions, score
@@ -17,7 +18,7 @@ def embed(
     model: Model,
     source: Any,
     *,
-    pooling: str = "moments",
+    pooling: str | None = None,
     channels: Sequence[str] | None = None,
     seconds: float | None = None,
 ) -> np.ndarray:
@@ -29,9 +30,10 @@ def embed(
         :class:`Windows`, MNE ``Epochs``, an MNE ``Raw`` or a file. Units, sample rate,
         filters and channel order are taken care of.
     pooling
-        ``"moments"`` gives the mean and log variance over time of each feature at each
-        electrode. The paper's are ``"mean"``, over electrodes and time, and
-        ``"flatten"``.
+        ``"layers"``, a SplitUNet's default, gives the log variance over time of each
+        feature of every level at each electrode. The others read the last layer:
+        ``"moments"``, the rivals' default, gives its means and log variances, and the
+        paper's are ``"mean"``, over electrodes and time, and ``"flatten"``.
     channels
         The electrodes to read. By default those of the ``Windows``, and for any other
         source the model's own.
@@ -40,15 +42,17 @@ def embed(
     """
     if not isinstance(model, Model):
         raise TypeError(f"embed needs a model from bfm2.load, not {type(model)}.")
-    if pooling not in POOLINGS:
-        raise ValueError(f"pooling is {pooling!r}; use one of {[*POOLINGS]}.")
+    pooling = pooling or model.network.pooling
+    if pooling not in (known := ["layers", *POOLINGS]):
+        raise ValueError(f"pooling is {pooling!r}; use one of {known}.")
     if channels is None:
         channels = source.channels if isinstance(source, Windows) else model.channels
     wanted = replace(model.card.preprocessing, channels=tuple(channels))
     passes = pooled_passes(
         model, to_array(source, wanted, seconds), pooling, wanted.channels
     )
-    return np.concatenate([features.cpu().numpy() for features in passes])
+    with reusing_memory(model.device):
+        return np.concatenate([features.cpu().numpy() for features in passes])
 
 
 def predict(model: Model, source: Any) -> np.ndarray:

@@ -12,13 +12,14 @@ from torch import Tensor, nn
 
 from bfm2.data.windows import SFREQ, UNIT_VOLTS, Preprocessing, Windows
 from bfm2.evaluation.splits import check_disjoint
-from bfm2.files import checksum, read_tensors, to_json, write_tensors
+from bfm2.files import checksum, place_for, read_tensors, to_json, write_tensors
 from bfm2.hardware import pick_device
-from bfm2.models.heads import make_head
+from bfm2.models.heads import POOLINGS, make_head
 from bfm2.montage import arrange
 from bfm2.presets import ARCHITECTURES, get_preset
 
 MODEL_FILE = "model.safetensors"
+SHIPPED = {"bfm2-small": Path(__file__).with_name("weights") / "bfm2-small.safetensors"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ class Card:
     recordings: Sequence[str] = ()
     target: Target | None = None
     saw_unnamed: bool = False  # Whether some training windows had no subject id.
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Card":
+        target = fields["target"] and Target(**fields["target"])
+        preprocessing = Preprocessing(**fields["preprocessing"])
+        return cls(**fields | {"preprocessing": preprocessing, "target": target})
 
     def having_seen(self, data: "Windows | Card") -> "Card":
         """A copy that also lists the subjects and recordings of ``data``."""
@@ -131,13 +138,26 @@ class Model(nn.Module):
         ``x`` is at 200 Hz, in units of 100 µV. ``channels`` names its rows, which are
         put in the model's own order first; by default they are ``model.channels``.
         """
+        return self.network.encode(*self._arranged(x, channels))
+
+    def pooled(
+        self, x: Tensor, pooling: str, channels: Sequence[str] | None = None
+    ) -> Tensor:
+        """One vector for each window of ``x``, by a pooling of :func:`embed`."""
+        if pooling == "layers":
+            return self.network.layers(*self._arranged(x, channels))
+        return POOLINGS[pooling](self.features(x, channels).float())
+
+    def _arranged(
+        self, x: Tensor, channels: Sequence[str] | None
+    ) -> tuple[Tensor, Sequence[str]]:
         given = self.channels if channels is None else tuple(channels)
         if x.ndim != 3 or x.shape[1] != len(given):
             raise ValueError(
                 f"x must be (batch, {len(given)}, samples), not {tuple(x.shape)}."
             )
         if given == self.channels:
-            return self.network.encode(x, given)
+            return x, given
         rows, names = arrange(given, self.channels)
         if self.network.for_montage(self.card.settings, names) != self.card.settings:
             odd = sorted({*names} - {*self.channels}) or sorted(
@@ -147,7 +167,7 @@ class Model(nn.Module):
                 f"{self.card.preset} has no weights for this montage, which differs "
                 f"from its own in {odd}. Fine-tune it on the montage to learn them."
             )
-        return self.network.encode(x[:, rows], names)
+        return x[:, rows], names
 
     def for_windows(self, preprocessing: Preprocessing) -> "Model":
         """A headless copy for other windows. Weights tied to a montage restart."""
@@ -168,10 +188,7 @@ class Model(nn.Module):
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write ``folder/model.safetensors``, which :func:`load` opens."""
-        path = Path(folder).expanduser() / MODEL_FILE
-        if path.exists() and not overwrite:
-            raise FileExistsError(f"{path} exists; pass overwrite=True to replace it.")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        path = place_for(folder, MODEL_FILE, overwrite)
         about = {"sfreq": SFREQ, "unit_volts": UNIT_VOLTS, "card": asdict(self.card)}
         write_tensors(path, self.state_dict(), about)
 
@@ -205,21 +222,27 @@ def untrained(
 
 
 def load(path: str | Path, device: str | torch.device | None = None) -> Model:
-    """Open a run's folder or a checkpoint file. No code in the file can run.
+    """Open ``"bfm2-small"``, a run's folder or a checkpoint. No code in it can run.
 
-    The model goes to ``device``: by default a GPU if there is one.
+    The model goes to ``device``: by default a GPU if there is one. For a folder of your
+    own that has the shipped name, write ``"./bfm2-small"``.
     """
-    path = Path(path).expanduser()
+    path = SHIPPED[path] if path in SHIPPED else Path(path).expanduser()
     file = path / MODEL_FILE if path.is_dir() else path
     if not file.is_file():
-        raise FileNotFoundError(f"There is no checkpoint at {file}.")
+        raise FileNotFoundError(
+            f"There is no checkpoint at {file}. The package ships {[*SHIPPED]}."
+        )
     weights, about = read_tensors(file)
     if "card" not in about:
-        raise ValueError(f"{file} is a training state; load its folder instead.")
-    card = about["card"]
-    card["preprocessing"] = Preprocessing(**card["preprocessing"])
-    card["target"] = card["target"] and Target(**card["target"])
+        raise ValueError(f"{file} is not a model; load a run's folder instead.")
+    return restore(Card.from_json(about["card"]), weights, device)
+
+
+def restore(
+    card: Card, weights: dict[str, Tensor], device: str | torch.device | None
+) -> Model:
     with seeded(0):
-        model = Model(Card(**card))
+        model = Model(card)
     model.load_state_dict(weights)
     return model.to(pick_device(device)).eval()

@@ -7,14 +7,16 @@ from bfm2.models.cbramod import CBraMod
 from bfm2.models.eegnet import EEGNet
 from bfm2.models.labram import LaBraM
 from bfm2.models.network import Network
-from bfm2.models.shaped import ShapedUNet
-from bfm2.models.splitunet import SplitUNet
+from bfm2.models.shaped import PairedUNet, ShapedUNet
+from bfm2.models.splitunet import MaskedUNet, SplitUNet
 from bfm2.models.tokenizer import Tokenizer
 from bfm2.training.recipe import FineTuning, Recipe
 
 ARCHITECTURES: dict[str, type[Network]] = {
     "splitunet": SplitUNet,
     "shaped": ShapedUNet,
+    "paired": PairedUNet,
+    "masked": MaskedUNet,
     "cbramod": CBraMod,
     "labram": LaBraM,
     "labram-tokenizer": Tokenizer,
@@ -63,10 +65,11 @@ _QUICK: dict[str, Any] = {"learning_rate": 2e-3, "batch_size": 16}
 _QUICK_TUNING: dict[str, Any] = {"learning_rate": 1e-3, "batch_size": 32}
 
 
-def _flows(size: str, **settings: Any) -> dict[str, Preset]:
+def _unets(size: str, **settings: Any) -> dict[str, Preset]:
     tuning = _FLOW_TUNING.but(**_QUICK_TUNING)
     recipes = {
         "splitunet": _FLOW.but(learning_rate=2e-3),
+        "masked": _FLOW.but(learning_rate=2e-3),
         "shaped": _SHAPED.but(learning_rate=5e-3),
     }
     return {
@@ -98,8 +101,9 @@ def _labram(size: str, depth: int, n_codes: int) -> dict[str, Preset]:
 PRESETS: dict[str, Preset] = {
     "splitunet": Preset("splitunet", {}, _FLOW, _FLOW_TUNING),
     "shaped": Preset("shaped", {}, _SHAPED, _FLOW_TUNING),
-    **_flows("small", base=8, multipliers=[1, 2, 2, 4], heads=[1, 16]),
-    **_flows("tiny", base=8, multipliers=[1, 1, 1, 1], heads=[1, 8]),
+    "masked": Preset("masked", {}, _FLOW, _FLOW_TUNING),
+    **_unets("small", base=8, multipliers=[1, 2, 2, 4], heads=[1, 16]),
+    **_unets("tiny", base=8, multipliers=[1, 1, 1, 1], heads=[1, 8]),
     "cbramod": Preset("cbramod", {}, _CBRAMOD, _CBRAMOD_TUNING),
     "cbramod-small": _cbramod(width=80, depth=4, heads=4),
     "cbramod-tiny": _cbramod(width=40, depth=1, heads=2),

@@ -18,7 +18,7 @@ from bfm2.flow.solve import ADAPTIVE, integrate
 from bfm2.hardware import mixed_precision, reusing_memory
 from bfm2.model import Model
 from bfm2.models.shaped import ShapedUNet
-from bfm2.models.splitunet import SplitUNet
+from bfm2.models.splitunet import MaskedUNet, SplitUNet
 from bfm2.training.batches import generator
 
 if TYPE_CHECKING:
@@ -72,7 +72,8 @@ def trajectories(
 ) -> np.ndarray:
     """The flow from noise at each time: (times, n, channels, samples), in 100 µV."""
     network = model.network
-    if not isinstance(network, SplitUNet) or model.card.target:
+    is_flow = isinstance(network, SplitUNet) and not isinstance(network, MaskedUNet)
+    if not is_flow or model.card.target:
         raise ValueError("Only a flow model that has not been fine-tuned can sample.")
     seconds = model.card.preprocessing.seconds if seconds is None else seconds
     shape = (len(model.channels), round(seconds * SFREQ))

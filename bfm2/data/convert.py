@@ -2,10 +2,11 @@
 
 import json
 import logging
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import mne
 import numpy as np
@@ -29,7 +30,7 @@ STAMP = "Preprocessed by bfm2: "
 
 
 def to_array(
-    source: Windows | MneData | str | Path,
+    source: Windows | MneData | str | Path | list[mne.BaseEpochs],
     preprocessing: Preprocessing,
     seconds: float | None = None,
 ) -> Any:
@@ -58,6 +59,8 @@ def to_array(
             return source.data
         found = _find("The windows", preprocessing, source.channels)
         return LazyWindows(source.data, np.arange(len(source)), found)
+    if _is_epochs_list(source):  # As scikit-learn hands over a fold of Epochs.
+        return np.concatenate([to_array(epochs, preprocessing) for epochs in source])
     if not isinstance(source, MneData | str | Path):
         raise TypeError(
             f"Expected Windows, a Raw, Epochs or a path, not {type(source).__name__}. "
@@ -135,8 +138,15 @@ def to_epochs(array: Any, preprocessing: Preprocessing) -> mne.EpochsArray:
 
 def stamped_filters(source: Any) -> dict[str, Any]:
     """The ``band`` and ``mains_hz`` of epochs from :func:`to_epochs`, or nothing."""
+    source = source[0] if _is_epochs_list(source) else source
     text = isinstance(source, mne.BaseEpochs) and source.info["description"] or ""
-    return json.loads(text.removeprefix(STAMP)) if text.startswith(STAMP) else {}
+    stamp = re.fullmatch(STAMP + r"(\{.*\})", text)
+    return json.loads(stamp[1]) if stamp else {}
+
+
+def _is_epochs_list(source: Any) -> TypeGuard[list[mne.BaseEpochs]]:
+    listed = source if isinstance(source, list) else []
+    return bool(listed) and all(isinstance(item, mne.BaseEpochs) for item in listed)
 
 
 def _stamp(preprocessing: Preprocessing) -> str:

@@ -197,6 +197,17 @@ class Windows:
         data = LazyWindows(self.data, rows)
         return Windows(data, self.preprocessing, table, self.report, self._content)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the data. With it, scikit-learn splits windows as it would arrays."""
+        return self.data.shape
+
+    def __getitem__(self, which: Any) -> "Windows":
+        rows, *rest = which if isinstance(which, tuple) else (which,)
+        if any(index is not Ellipsis for index in rest):
+            raise IndexError("Windows are indexed by row. For samples, index .data.")
+        return self.select(rows)
+
     def __len__(self) -> int:
         return len(self.table)
 

@@ -1,6 +1,7 @@
 """Features that need no training, which any pretrained model should have to beat."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,18 @@ from bfm2.evaluation.spectra import BANDS, log_band_powers
 
 # Gamma stops short of the 50 Hz notch.
 _BANDS = list({**BANDS, "gamma": (30, 45)}.values())
+_FINE_EDGES = (0, 1, 2, 3, 4, 6, 8, 9, 10, 11, 12, 14, 17, 20, 25, 30, 35, 40, 45)
 
 
 def band_power_features(x: Any) -> np.ndarray:
     """Log power in five bands at each channel: (windows, channels × 5)."""
     return log_band_powers(x, _BANDS).reshape(len(x), -1)
+
+
+def spectral_shape_features(x: Any) -> np.ndarray:
+    """Log power in 18 narrow bands, less its mean: a channel's gain drops out."""
+    powers = log_band_powers(x, pairwise(_FINE_EDGES))
+    return (powers - powers.mean(2, keepdims=True)).reshape(len(x), -1)
 
 
 def riemann_features(x: Any) -> np.ndarray:
@@ -40,7 +48,9 @@ def riemann_features(x: Any) -> np.ndarray:
     return np.concatenate(vectors)
 
 
-BASELINES: dict[str, Callable[[Any], np.ndarray]] = {
-    "band-power": band_power_features,
-    "riemann": riemann_features,
+#: Each gives one or more blocks of features.
+BASELINES: dict[str, tuple[Callable[[Any], np.ndarray], ...]] = {
+    "band-power": (band_power_features,),
+    "riemann": (riemann_features,),
+    "plain": (riemann_features, spectral_shape_features),
 }

@@ -6,11 +6,14 @@ import torch
 from torch import Tensor, nn
 
 
+def log_variance(features: Tensor) -> Tensor:
+    """Over time, for each feature at each electrode."""
+    centred = features - features.mean(3, keepdim=True)
+    return (centred.square().mean(3) + 1e-8).log()
+
+
 def _moments(features: Tensor) -> Tensor:
-    """Mean and log variance over time, for each feature at each electrode."""
-    mean = features.mean(3, keepdim=True)
-    variance = (features - mean).square().mean(3, keepdim=True)
-    return torch.cat([mean, (variance + 1e-8).log()], 3).flatten(1)
+    return torch.stack([features.mean(3), log_variance(features)], 3).flatten(1)
 
 
 #: Each takes (batch, features, electrodes, steps) to (batch, size).

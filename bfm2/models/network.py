@@ -12,6 +12,8 @@ class Network(nn.Module):
 
     #: Input values in one pass on a CPU, which keeps a pass to a few gigabytes.
     pass_size = 600_000
+    #: How ``embed`` and the estimators pool it, unless they are told.
+    pooling = "moments"
     #: Prefixes of the parameters that ``encode`` does not use.
     pretraining_only: tuple[str, ...] = ()
     #: Prefixes of the parameters that start afresh when ``for_montage`` changes.
@@ -27,6 +29,10 @@ class Network(nn.Module):
     def encode(self, x: Tensor, channels: Sequence[str]) -> Tensor:
         """Map (batch, channels, samples) to (batch, features, electrodes, steps)."""
         raise NotImplementedError
+
+    def layers(self, x: Tensor, channels: Sequence[str]) -> Tensor:
+        """Features from every depth, already pooled: (batch, size)."""
+        raise ValueError('Only a SplitUNet has the pooling "layers".')
 
     def windows_per_pass(self, shape: Sequence[int], device: torch.device) -> int:
         """How many windows of shape (..., channels, samples) to take at a time."""

@@ -36,7 +36,8 @@ class ShapedUNet(SplitUNet):
         For :class:`SplitUNet`.
     """
 
-    pretraining_only = ("project", "class_table")
+    pretraining_only: tuple[str, ...] = ("project", "class_table")
+    reading_time = 1.0
     to_hertz: Tensor
 
     def __init__(
@@ -96,6 +97,28 @@ class ShapedUNet(SplitUNet):
     def encode(self, x: Tensor, channels: Sequence[str]) -> Tensor:
         """A clean window is read at flow time 1, where it belongs."""
         return self.features(self.emphasise(x), x.new_ones(len(x)))
+
+    def on_path(self, x: Tensor) -> Tensor:
+        return self.emphasise(x)
+
+
+class PairedUNet(ShapedUNet):
+    """Two flows, each for what it does best. This is the network of ``bfm2-small``.
+
+    Samples come from the shaped flow, and features from ``reader``, a SplitUNet of
+    the same size that was trained by the paper's recipe.
+    """
+
+    def __init__(self, prior_channels: Sequence[str], **settings: Any) -> None:
+        super().__init__(prior_channels, **settings)
+        self.pretraining_only = (*dict(self.named_parameters()), "reader.project")
+        self.reader = SplitUNet(**settings)
+
+    def encode(self, x: Tensor, channels: Sequence[str]) -> Tensor:
+        return self.reader.encode(x, channels)
+
+    def layers(self, x: Tensor, channels: Sequence[str]) -> Tensor:
+        return self.reader.layers(x, channels)
 
 
 def rms(x: Tensor) -> Tensor:

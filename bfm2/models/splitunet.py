@@ -1,6 +1,7 @@
 """SplitUNet: a UNet that halves time and never merges electrodes."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -9,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bfm2.models.heads import log_variance
 from bfm2.models.layers import (
     Attention,
     Conv,
@@ -18,6 +20,7 @@ from bfm2.models.layers import (
     SplitConv,
 )
 from bfm2.models.network import Network
+from bfm2.models.transformer import to_patches
 
 #: The paper's network and its three ablations, by the convolution that each uses.
 BACKBONES: dict[str, ConvType] = {
@@ -51,7 +54,10 @@ class SplitUNet(Network):
         The montage, to which only the joint backbone is tied.
     """
 
-    pass_size = 80_000
+    pass_size, pooling = 80_000, "layers"
+    #: The flow time at which ``layers`` reads a window. There, the noise on the path
+    #: is about as strong as EEG.
+    reading_time = 0.9
     pretraining_only: tuple[str, ...] = ("project",)
     montage_specific = ("stem", "project")
     rates: Tensor
@@ -149,3 +155,38 @@ class SplitUNet(Network):
     def encode(self, x: Tensor, channels: Sequence[str]) -> Tensor:
         """As in the paper, a clean window is read at flow time 0."""
         return self.features(x, x.new_zeros(len(x)))
+
+    def layers(self, x: Tensor, channels: Sequence[str]) -> Tensor:
+        """The log variance over time of every level's output, at ``reading_time``."""
+        pooled: list[Tensor] = []
+
+        def keep(_block: nn.Module, _inputs: Any, z: Tensor) -> None:
+            pooled.append(log_variance(z.float()).reshape(len(x), -1))
+
+        stages = (stage.b for stage in [*self.encoder, *self.decoder])
+        with ExitStack() as hooks:
+            for block in [*stages, self.after, self.final]:
+                hooks.enter_context(block.register_forward_hook(keep))
+            self.features(self.on_path(x), x.new_full([len(x)], self.reading_time))
+        return torch.cat(pooled, 1)
+
+    def on_path(self, x: Tensor) -> Tensor:
+        """The mean of what training showed of ``x`` at ``reading_time``."""
+        return self.reading_time * x
+
+
+class MaskedUNet(SplitUNet):
+    """The same network under CBraMod's objective, to tell objective from architecture.
+
+    ``net(x, mask)`` rebuilds ``x`` after the seconds where ``mask`` is true are zeroed.
+    It has no flow, so its time is always 0.
+    """
+
+    reading_time = 0.0
+
+    def on_path(self, x: Tensor) -> Tensor:
+        return x
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        hidden = to_patches(x).masked_fill(mask[..., None], 0).flatten(2)
+        return super().forward(hidden, x.new_zeros(len(x)))

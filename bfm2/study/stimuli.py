@@ -1,7 +1,5 @@
 """Which windows the readers see: one rule for both kinds, and obvious fakes."""
 
-import json
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
@@ -12,7 +10,7 @@ import pandas as pd
 from scipy.signal import square
 
 from bfm2.data.channels import PAPER_CHANNELS
-from bfm2.data.convert import to_array
+from bfm2.data.convert import stamped_filters, to_array
 from bfm2.data.cutting import DEAD_UV, MICROVOLTS
 from bfm2.data.windows import SFREQ, Preprocessing, Windows
 from bfm2.study.display import MONTAGE, bipolar
@@ -103,8 +101,7 @@ def _settings(kind: str, source: Source) -> Preprocessing:
             f"{kind} must be Windows from bfm2.prepare or Epochs from bfm2.sample, "
             f"not {type(source).__name__}."
         )
-    info = source.info
-    stamp = re.fullmatch(r"Preprocessed by bfm2: (\{.*\})", info["description"] or "")
+    info, stamp = source.info, stamped_filters(source)
     untouched = (SFREQ, 0, SFREQ / 2)
     if not stamp or (info["sfreq"], info["highpass"], info["lowpass"]) != untouched:
         raise ValueError(
@@ -112,4 +109,4 @@ def _settings(kind: str, source: Source) -> Preprocessing:
             "cannot be compared. Pass both kinds through bfm2.prepare first."
         )
     seconds = len(source.times) / SFREQ
-    return Preprocessing(tuple(source.ch_names), seconds, **json.loads(stamp[1]))
+    return Preprocessing(tuple(source.ch_names), seconds, **stamp)

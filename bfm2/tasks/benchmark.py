@@ -29,13 +29,14 @@ class Benchmark:
         ``task.classes``, or holds the value of each of ``task.targets``.
     missing : tuple of Path
         Files known to be absent or unreadable. ``windows.report`` says why.
+    with_copies : Windows
+        Every copy too. Splits start from these, as copies show who is the same person.
     """
 
     task: Task
     windows: Windows
     missing: tuple[Path, ...]
-    # The splits start from every copy, since copies show who is the same person.
-    _with_copies: Windows = field(repr=False)
+    with_copies: Windows = field(repr=False)
     _parts: np.ndarray = field(repr=False)
 
     def published_split(self) -> Split:
@@ -45,7 +46,7 @@ class Benchmark:
         the test set is the published one. Where ``task.within_subject`` is true,
         every subject is in every part by design.
         """
-        windows, parts = self._with_copies, self._parts
+        windows, parts = self.with_copies, self._parts
         if not self.task.within_subject:
             latest = pd.Series(parts).groupby(splits.subject_groups(windows))
             parts = np.where(parts == latest.transform("max"), parts, -1)
@@ -59,12 +60,12 @@ class Benchmark:
 
     def grouped_split(self, seed: int = 0) -> Split:
         """Return a random 70 / 15 / 15 split of the people, stratified by class."""
-        parts = splits.grouped_split(self._with_copies, seed)
+        parts = splits.grouped_split(self.with_copies, seed)
         return Split(*map(without_copies, parts))
 
 
 def load(
-    name: str,
+    name: str | Task,
     out: str | Path,
     *,
     root: str | Path | None = None,
@@ -75,8 +76,8 @@ def load(
 
     Parameters
     ----------
-    name : str
-        A key of ``TASKS``, such as ``"mat"``.
+    name : str or Task
+        A key of ``TASKS``, such as ``"mat"``, or a changed copy of one of its rows.
     out : str or Path
         The folder for the windows, as in :func:`bfm2.prepare`.
     root : str, Path or None
@@ -92,7 +93,7 @@ def load(
     -------
     benchmark : Benchmark
     """
-    task = TASKS.get(name)
+    task = name if isinstance(name, Task) else TASKS.get(name)
     if task is None or task.count is None:
         names = ", ".join(key for key, row in TASKS.items() if row.count)
         raise ValueError(

@@ -25,6 +25,7 @@ from bfm2.training.supervised import describe_labels, encode_labels
 OBJECTIVES: dict[str, Any] = {
     "splitunet": FlowMatching,
     "shaped": ArcMatching,
+    "masked": MaskedReconstruction,
     "cbramod": MaskedReconstruction,
     "labram": CodePrediction,
     "labram-tokenizer": SpectrumPrediction,

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from bfm2.evaluation.metrics import classification_scores, regression_scores
 from bfm2.hardware import mixed_precision
 from bfm2.model import Model, Target
-from bfm2.models.heads import HEADS, POOLINGS, SEQUENCE_LENGTH
+from bfm2.models.heads import HEADS, SEQUENCE_LENGTH
 from bfm2.training.batches import read_rows
 
 
@@ -28,7 +28,9 @@ def describe_labels(labels: pd.Series, regression: bool) -> dict[str, Any]:
         isinstance(labels.iloc[0], tuple)
         or type_of_target(labels.tolist()) == "continuous"
     ):
-        raise ValueError("The labels are measurements; pass regression=True.")
+        raise ValueError(
+            "The labels are measurements; pass regression=True, or use Regressor."
+        )
     classes = np.unique(labels.tolist()).tolist()
     if len(classes) < 2:
         raise ValueError(f"Every training window has the label {classes[0]!r}.")
@@ -80,8 +82,8 @@ def pooled_passes(
     for start in range(0, len(data), size):
         x = read_rows(data, slice(start, start + size)).to(model.device)
         with mixed_precision(model.device):
-            features = model.features(x, channels)
-        yield POOLINGS[pooling](features.float())
+            pooled = model.pooled(x, pooling, channels)
+        yield pooled
 
 
 @torch.no_grad()
@@ -120,8 +122,8 @@ class Supervised(nn.Module):
 
     def forward(self, x: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
         if x.ndim == 4:  # (runs, windows, channels, samples)
-            features = self.model.features(x.flatten(0, 1)).float()
-            x = POOLINGS[HEADS[self.target.head]](features).unflatten(0, x.shape[:2])
+            pooled = self.model.pooled(x.flatten(0, 1), HEADS[self.target.head])
+            x = pooled.unflatten(0, x.shape[:2])
         said = self.model.head(x).flatten(0, 1).float()
         if not self.target.classes:
             return F.mse_loss(said, truth)

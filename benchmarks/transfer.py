@@ -1,0 +1,261 @@
+"""The study behind chapter 12. Stop it at any time, and run it again to go on.
+
+Several copies can run at once, and share out the jobs.
+"""
+
+import argparse
+import re
+import shutil
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+import bfm2
+from bfm2.book.profiles import get_profile
+from bfm2.book.run import Run
+from bfm2.data.hashing import digest
+from bfm2.evaluation.spectra import log_band_powers
+from bfm2.evaluation.splits import hold_out
+from bfm2.files import to_json
+from bfm2.hardware import pick_device
+from bfm2.tasks.montages import DOUBLE_BANANA
+from bfm2.training.supervised import pooled_passes
+
+
+@dataclass(frozen=True)
+class Scale:
+    size: str  # Suffix of the presets.
+    steps: dict[str, int]  # Of pretraining.
+    epochs: dict[str, int]  # Of fine-tuning.
+    every: dict[str, int]  # The folders that use only one window in so many.
+    tuned_on: tuple[str, ...]
+    tuning: dict[str, Any]
+
+
+RIVAL_STEPS = {"cbramod": 5000, "labram": 1250}  # LaBraM's tokenizer takes as many.
+SCALES = {
+    # These steps take about equally long.
+    "cpu": Scale(
+        "-small",
+        dict.fromkeys(["splitunet", "masked", "shaped"], 1500) | RIVAL_STEPS,
+        {"splitunet": 1, "cbramod": 4, "labram": 4, "eegnet": 12},
+        {"mumtaz": 5, "mumtaz-low-pass": 10, "mat-tuned": 3, "development": 2},
+        ("mat",), {"batch_size": 8},
+    ),
+    "cuda": Scale(
+        "",
+        dict.fromkeys(["splitunet", "masked", "shaped"], 20_000) | RIVAL_STEPS,
+        {"splitunet": 40, "cbramod": 50, "labram": 50, "eegnet": 50},
+        {}, ("mat", "mumtaz"), {},
+    ),
+}  # fmt: skip
+OTHER_CORPUS = {"mat": "mumtaz", "mumtaz": "mat"}
+RIVALS = {"CBraMod": "cbramod", "LaBraM": "labram"}
+PLAIN = {"Band power": "band-power", "Riemannian": "riemann", "Plain": "plain"}
+#: Each frozen row's family, and how it is read.
+NETWORKS: dict[str, tuple[str, dict[str, Any]]] = {
+    "Ours": ("splitunet", {"plain": True}),
+    "Flow, layers": ("splitunet", {}),
+    "Flow, as in the paper": ("splitunet", {"pooling": "mean"}),
+    "Masked, layers": ("masked", {}),
+    "Shaped, layers": ("shaped", {}),
+    **{name: (family, {}) for name, family in RIVALS.items()},
+}
+BLANK = ", untrained"
+
+#: A folder, a row's name, what makes its estimator, and options of bfm2.benchmark.
+Job = tuple[str, str, Callable[[], Any], dict[str, Any]]
+
+
+class Study:
+    def __init__(self, run: Run, scale: Scale, results: Path) -> None:
+        self.run, self.scale, self.results = run, scale, results
+        self.work = run.results / "benchmark"
+        self.task = cache(self._task)
+
+    def _task(self, folder: str) -> Any:
+        name = "mat" if folder == "development" else folder.split("-")[0]
+        task, store = bfm2.tasks.TASKS[name], name
+        if folder.endswith("low-pass"):
+            task, store = replace(task, band=(0.3, 30)), folder
+        with filelock.FileLock(self.run.root / f"{store}.lock"):
+            loaded = bfm2.tasks.load(task, self.run.root / store, partial=True)
+        if folder != "development":
+            return loaded
+        windows = loaded.windows
+        return windows[~windows.table["subject"].isin(bfm2.tasks.LOCKED_SUBJECTS)]
+
+    def pretrained(self, family: str, task: str, percent: int = 100) -> bfm2.Model:
+        """A model that has seen only the other corpus, or a share of its people."""
+        corpus = OTHER_CORPUS[task]
+        with filelock.FileLock(self.run.root / "corpus.lock"):
+            parts = self.run.corpus(5 if family in RIVALS.values() else 2)
+        train, validation = (
+            part[part.table["subject"].str.startswith(f"{corpus}-")] for part in parts
+        )
+        if percent < 100:
+            train = hold_out(train, percent / 100)[1]
+        out = self.work / "pretrained" / f"{family}-{corpus}-{percent}"
+        with filelock.FileLock(f"{out}.lock"):
+            model = bfm2.pretrain(
+                train, out, model=family + self.scale.size, validation=validation,
+                steps=self.scale.steps[family], device=self.run.device,
+            )  # fmt: skip
+        runs = [bfm2.read_record(file.parent)[0] for file in out.rglob("record.json")]
+        cost = {
+            "parameters": sum(p.numel() for p in model.parameters()),
+            "people": train.table["subject"].nunique(),
+            "hours": len(train) * train.preprocessing.seconds / 3600,
+            "steps": sum(record["step"] for record in runs),
+            "minutes": sum(record["seconds"] for record in runs) / 60,
+        }
+        (self.results / "pretraining").mkdir(parents=True, exist_ok=True)
+        path = self.results / "pretraining" / f"{out.name}.json"
+        path.write_text(to_json(cost) + "\n", "utf-8")
+        return model
+
+    def network(self, family: str, task: str, blank: bool) -> bfm2.Model:
+        if not blank:
+            return self.pretrained(family, task)
+        return bfm2.untrained(family + self.scale.size).to(self.run.device)
+
+    def frozen(self, row: str, task: str, **options: Any) -> bfm2.Classifier:
+        if row in PLAIN:
+            return bfm2.Classifier(PLAIN[row], **options)
+        family, reading = NETWORKS[row.removesuffix(BLANK)]
+        model = self.network(family, task, row.endswith(BLANK))
+        return bfm2.Classifier(model, **{"plain": False, **reading, **options})
+
+    def tuned(self, family: str, task: str, blank: bool) -> bfm2.Classifier:
+        recipe = dict(self.scale.tuning)
+        if family == "splitunet" and self.scale.size:
+            recipe["head"] = "moments"  # Chapter 5: the mean fails at the small size.
+        model, epochs = self.network(family, task, blank), self.scale.epochs[family]
+        return bfm2.Classifier(model, epochs=epochs, recipe=recipe)
+
+    def read_at(self, time: float) -> Callable[[np.ndarray], np.ndarray]:
+        model = deepcopy(self.pretrained("splitunet", "mat"))
+        network: Any = model.network
+        network.reading_time = time
+        if not time:  # The paper's input, since 0 times a window is nothing.
+            network.on_path = lambda x: x
+        return lambda x: np.concatenate(
+            [part.cpu() for part in pooled_passes(model, x, "layers")]
+        )
+
+    def jobs(self) -> Iterator[Job]:
+        yield from self.development()
+        for task in OTHER_CORPUS:
+            yield from self.main_table(task)
+        yield from self.controls()
+        for percent in (10, 30):
+            model = partial(self.pretrained, "splitunet", "mat", percent)
+            make = partial(lambda m: bfm2.Classifier(m(), plain=False), model)
+            yield "mat", f"Flow, layers, {percent}%", make, {}
+        yield from self.fine_tuning()
+
+    def development(self) -> Iterator[Job]:
+        """How to read each network, without the locked subjects."""
+        frozen, flow = partial(self.frozen, task="mat"), "Flow, layers"
+        rows = {row: partial(frozen, row) for row in [*PLAIN, "Ours"]}
+        for pooling in ("mean", "moments", "flatten"):
+            for row in RIVALS:
+                rows[f"{row}, {pooling}"] = partial(frozen, row, pooling=pooling)
+        for pooling in ("mean", "moments"):
+            rows[f"Flow, {pooling}"] = partial(frozen, flow, pooling=pooling)
+        for time in (0, 0.5, 0.97):
+            rows[f"{flow}, t = {time}"] = partial(self.read_at, time)
+        for row in (flow, flow + BLANK, "Shaped, layers"):
+            rows[row] = partial(frozen, row)
+            rows[f"{row}, bipolar"] = partial(frozen, row, channels=DOUBLE_BANANA)
+            rows[f"{row}, four"] = partial(
+                frozen, row, channels=["F3", "F4", "O1", "O2"]
+            )
+        for row, make in rows.items():
+            yield "development", row, make, {}
+
+    def main_table(self, task: str) -> Iterator[Job]:
+        # A masked network without training is the flow's untrained row.
+        blanks = ["Ours", "Flow, layers", "Flow, as in the paper", *RIVALS]
+        pretrained = [*blanks, "Masked, layers"]
+        for row in [*PLAIN, *pretrained, *(name + BLANK for name in blanks)]:
+            yield task, row, partial(self.frozen, row, task), {}
+        eegnet = partial(bfm2.Classifier, "eegnet", epochs=self.scale.epochs["eegnet"])
+        yield task, "EEGNet", eegnet, {"repeats": 1 if self.scale.size else 3}
+        blank = partial(bfm2.Classifier, bfm2.untrained("eegnet"), plain=False)
+        yield task, "EEGNet" + BLANK, blank, {}
+        yield task, "bfm2-small", bfm2.Classifier, {"tracks": ["published"]}
+
+    def controls(self) -> Iterator[Job]:
+        rows = ["Band power", "Plain", "Flow, layers", "Flow, layers" + BLANK, "Ours"]
+        for task in OTHER_CORPUS:
+            for row in rows:
+                tracks = ["identity", "labels"] + ["centred"] * (task == "mat")
+                tracks += ["permuted"] * (row in ("Band power", "Ours"))
+                yield task, row, partial(self.frozen, row, task), {"tracks": tracks}
+        grouped = {"tracks": ["grouped"]}
+        for row in [*rows, "Riemannian"]:
+            yield "mumtaz-low-pass", row, partial(self.frozen, row, "mumtaz"), grouped
+        narrow = partial(log_band_powers, bands=[(42, 46)])
+        for folder in ("mumtaz", "mumtaz-low-pass"):
+            yield folder, "42–46 Hz", lambda: narrow, grouped
+
+    def fine_tuning(self) -> Iterator[Job]:
+        for task in self.scale.tuned_on:
+            for row, family in {**RIVALS, "Flow": "splitunet"}.items():
+                for blank in (False, True):
+                    make = partial(self.tuned, family, task, blank)
+                    published = {"tracks": ["published"]}
+                    yield f"{task}-tuned", row + BLANK * blank, make, published
+
+    def work_through(self, only: str = "") -> None:
+        for folder, row, make, options in self.jobs():
+            done = self.work / "done" / digest(folder, row, options, repr(self.scale))
+            if not re.search(only, f"{folder}: {row}: {options}"):
+                continue
+            with suppress(filelock.Timeout), filelock.FileLock(f"{done}.lock", 0):
+                if not done.exists():
+                    print(f"{folder}: {row}", flush=True)
+                    bfm2.benchmark(
+                        {row: make()}, self.task(folder), self.work / folder,
+                        every=self.scale.every.get(folder, 1), **options,
+                    )  # fmt: skip
+                    done.touch()
+                shutil.copytree(
+                    self.work / folder, self.results / folder, dirs_exist_ok=True,
+                    ignore=shutil.ignore_patterns("work", ".*"),
+                )  # fmt: skip
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--minutes", type=float, help="save and stop after this long")
+    parser.add_argument("--only", default="", help="a pattern for 'folder: row'")
+    asked = parser.parse_args()
+    device = pick_device(asked.device)
+    run = Run(get_profile("open", device), device, changed=False)
+    if asked.minutes:
+        timer = threading.Timer(
+            60 * asked.minutes, signal.raise_signal, [signal.SIGINT]
+        )
+        timer.daemon = True
+        timer.start()
+    results = Path("book/results", f"benchmark-{device.type}")
+    try:
+        Study(run, SCALES[device.type], results).work_through(asked.only)
+    except KeyboardInterrupt:
+        raise SystemExit("Stopped. Run the same command to go on.") from None
+
+
+if __name__ == "__main__":
+    main()
