@@ -48,7 +48,7 @@ SCALES = {
         "-small",
         dict.fromkeys(["splitunet", "masked", "shaped"], 1500) | RIVAL_STEPS,
         {"splitunet": 1, "cbramod": 4, "labram": 4, "eegnet": 12},
-        {"mumtaz": 5, "mumtaz-low-pass": 10, "mat-tuned": 3, "development": 2},
+        {"mumtaz": 5, "mumtaz-low-pass": 5, "mat-tuned": 4, "development": 2},
         ("mat",), {"batch_size": 8},
     ),
     "cuda": Scale(
@@ -79,7 +79,7 @@ Job = tuple[str, str, Callable[[], Any], dict[str, Any]]
 class Study:
     def __init__(self, run: Run, scale: Scale, results: Path) -> None:
         self.run, self.scale, self.results = run, scale, results
-        self.work = run.results / "benchmark"
+        self.work = run.results / f"benchmark-{run.device.type}"
         self.task = cache(self._task)
 
     def _task(self, folder: str) -> Any:
@@ -89,6 +89,8 @@ class Study:
             task, store = replace(task, band=(0.3, 30)), folder
         with filelock.FileLock(self.run.root / f"{store}.lock"):
             loaded = bfm2.tasks.load(task, self.run.root / store, partial=True)
+        if folder.endswith("low-pass"):
+            return _with_noise_floor(loaded.with_copies)
         if folder != "development":
             return loaded
         windows = loaded.windows
@@ -136,11 +138,8 @@ class Study:
         return bfm2.Classifier(model, **{"plain": False, **reading, **options})
 
     def tuned(self, family: str, task: str, blank: bool) -> bfm2.Classifier:
-        recipe = dict(self.scale.tuning)
-        if family == "splitunet" and self.scale.size:
-            recipe["head"] = "moments"  # Chapter 5: the mean fails at the small size.
         model, epochs = self.network(family, task, blank), self.scale.epochs[family]
-        return bfm2.Classifier(model, epochs=epochs, recipe=recipe)
+        return bfm2.Classifier(model, epochs=epochs, recipe=self.scale.tuning)
 
     def read_at(self, time: float) -> Callable[[np.ndarray], np.ndarray]:
         model = deepcopy(self.pretrained("splitunet", "mat"))
@@ -172,7 +171,7 @@ class Study:
                 rows[f"{row}, {pooling}"] = partial(frozen, row, pooling=pooling)
         for pooling in ("mean", "moments"):
             rows[f"Flow, {pooling}"] = partial(frozen, flow, pooling=pooling)
-        for time in (0, 0.5, 0.97):
+        for time in (0, 0.5):
             rows[f"{flow}, t = {time}"] = partial(self.read_at, time)
         for row in (flow, flow + BLANK, "Shaped, layers"):
             rows[row] = partial(frozen, row)
@@ -236,6 +235,14 @@ class Study:
                 )  # fmt: skip
 
 
+def _with_noise_floor(windows: bfm2.Windows) -> bfm2.Windows:
+    """A filter only turns its stop band down, and a logarithm undoes that: bury it."""
+    x = np.random.default_rng(0).standard_normal(windows.shape, np.float32)
+    x *= 0.003  # 0.3 µV
+    x += windows.data
+    return replace(windows, data=x)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
@@ -245,6 +252,9 @@ def main() -> None:
     device = pick_device(asked.device)
     run = Run(get_profile("open", device), device, changed=False)
     if asked.minutes:
+        signal.signal(
+            signal.SIGINT, signal.default_int_handler
+        )  # Off in a shell's job.
         timer = threading.Timer(
             60 * asked.minutes, signal.raise_signal, [signal.SIGINT]
         )

@@ -17,7 +17,7 @@ from bfm2.evaluation.baselines import BASELINES
 from bfm2.evaluation.probe import Probe, fit_probe
 from bfm2.files import place_for, read_tensors, write_tensors
 from bfm2.inference import embed, predict
-from bfm2.model import Card, Model, Target, load, restore, untrained
+from bfm2.model import SHIPPED, Card, Model, Target, load, restore, untrained
 from bfm2.training.finetuning import finetune
 from bfm2.training.supervised import describe_labels, encode_labels
 
@@ -58,7 +58,7 @@ class Estimator(BaseEstimator):
         card = model.card if model else Card("", "", {}, as_given)
         wanted = X.preprocessing if isinstance(X, Windows) else card.preprocessing
         windows = _labelled(X, y, self._with_channels(wanted))
-        target = Target("", 0, **self.describe(windows))
+        target = self.target(windows)
         if self.n_epochs:
             self.model_, self.probe_ = self.tune(model, windows), None
         else:
@@ -86,7 +86,7 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         if callable(self.model) and not isinstance(self.model, Model):
             raise ValueError("A saved estimator holds no code, so not your function.")
-        named = self.model if self.model in (*BASELINES, "eegnet") else None
+        named = self.model if self.model in (*BASELINES, *SHIPPED, "eegnet") else None
         tensors = dict(self.model_.state_dict()) if self.model_ else {}
         if self.probe_:
             tensors["slopes"] = torch.tensor(self.probe_.slopes)
@@ -115,7 +115,8 @@ class Estimator(BaseEstimator):
             self.probe_ = Probe(slopes.numpy(), offsets.numpy(), about["penalty"])
         if about["model"]:
             self.model_ = restore(Card.from_json(about["model"]), tensors, device)
-            self.model = self.model or self.model_
+            if self.probe_:  # A fine-tuned network is not where its fit started.
+                self.model = self.model or self.model_
         return self
 
     # The steps of fit, which the benchmark takes one at a time.
@@ -125,6 +126,8 @@ class Estimator(BaseEstimator):
         return 30 * (self.model == "eegnet") if self.epochs is None else self.epochs
 
     def open_model(self) -> Model | None:
+        if self.model is None:
+            raise ValueError("To fit again, use set_params(model=...) to give a start.")
         if isinstance(self.model, Model):
             return self.model
         if callable(self.model) or self.model in BASELINES:
@@ -135,8 +138,9 @@ class Estimator(BaseEstimator):
             return untrained("eegnet", seed=self.seed)
         return load(self.model)
 
-    def describe(self, windows: Windows) -> dict[str, Any]:
-        return describe_labels(windows.table["label"], is_regressor(self))
+    def target(self, windows: Windows) -> Target:
+        labels = windows.table["label"]
+        return Target("", 0, **describe_labels(labels, is_regressor(self)))
 
     def blocks(
         self, model: Model | None, windows: Windows, embedding: Any = embed
@@ -166,8 +170,7 @@ class Estimator(BaseEstimator):
         out: Path | None = None,
         **options: Any,
     ) -> Model:
-        if self.channels:
-            train = _labelled(train, None, self._with_channels(train.preprocessing))
+        train = _labelled(train, None, self._with_channels(train.preprocessing))
         return finetune(
             model, train, validation, out, epochs=self.n_epochs, seed=self.seed,
             regression=is_regressor(self), **(self.recipe or {}), **options,
@@ -175,7 +178,8 @@ class Estimator(BaseEstimator):
         )  # fmt: skip
 
     def _with_channels(self, given: Preprocessing) -> Preprocessing:
-        return replace(given, channels=tuple(self.channels or given.channels))
+        channels = given.channels if self.channels is None else self.channels
+        return replace(given, channels=tuple(map(str, channels)))
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -263,5 +267,5 @@ def _labelled(source: Any, y: np.ndarray | None, wanted: Preprocessing) -> Windo
         windows = Windows(data, wanted, table, pd.DataFrame(), "")
     if y is None:
         return windows
-    labels = y.tolist() if y.ndim == 1 else [*map(tuple, y)]
+    labels = y.tolist() if y.ndim == 1 else [*map(tuple, y.tolist())]
     return replace(windows, table=windows.table.assign(label=labels))

@@ -66,7 +66,8 @@ _QUICK_TUNING: dict[str, Any] = {"learning_rate": 1e-3, "batch_size": 32}
 
 
 def _unets(size: str, **settings: Any) -> dict[str, Preset]:
-    tuning = _FLOW_TUNING.but(**_QUICK_TUNING)
+    # The paper's mean leaves a small network too few features to learn with.
+    tuning = _FLOW_TUNING.but(**_QUICK_TUNING, head="moments")
     recipes = {
         "splitunet": _FLOW.but(learning_rate=2e-3),
         "masked": _FLOW.but(learning_rate=2e-3),

@@ -96,7 +96,7 @@ show.source(bfm2.SplitUNet.encode)
 # ```{note}
 # On a CPU that would take hours, so **the CPU profiles take a shortcut**. They run the grid
 # on frozen features, where only the linear layer learns. The winner then has all its
-# weights fine-tuned, once, for a few epochs. The small networks also use higher learning
+# weights fine-tuned, once, for one epoch. The small networks also use higher learning
 # rates than the paper's.
 # ```
 
@@ -160,8 +160,8 @@ run.expect(moments_grid["score"].max(), demo=0.88, within=0.12)
 # size. *AUROC* is the probability that a task window outranks a rest window, and *AUC-PR*
 # is the average precision on the task class.
 #
-# A score needs company, so three simpler classifiers stand beside these. Each is a logistic
-# regression, with settings that were fixed in advance. One reads log band powers and has no
+# A score needs company, so three simpler classifiers stand beside these. Each is linear, and
+# tunes its one setting on the training subjects. One reads log band powers and has no
 # network at all. The others read a frozen SplitUNet, pretrained or not, through its
 # moments.
 
@@ -177,9 +177,8 @@ probabilities = {
     "Fine-tuned, moments": bfm2.predict(with_moments, split.test),
 }
 for name, model in rivals.items():
-    probabilities[name] = (
-        bfm2.Classifier(model).fit(split.train).predict_proba(split.test)
-    )
+    classifier = bfm2.Classifier(model, pooling="moments", plain=False)
+    probabilities[name] = classifier.fit(split.train).predict_proba(split.test)
 
 truth = pd.Index(tuned.card.target.classes).get_indexer(split.test.table["label"])
 results = pd.DataFrame(
@@ -319,6 +318,6 @@ assert runs[task, 0] == scores
 # - A score means little without a plain baseline, an untrained control and the number of
 #   test subjects.
 #
-# **Try it.** On the validation subjects, compare `pooling="mean"` with the default in
-# `bfm2.Classifier(pretrained)`. Then read features at another time, with
-# `pretrained.network.features(0.9 * x, t)` and `t = 0.9`.
+# **Try it.** On the validation subjects, compare the poolings `"mean"`, `"moments"` and
+# `"layers"` in `bfm2.Classifier(pretrained, pooling=..., plain=False)`.
+# [Chapter 12](12_benchmark.ipynb) explains the last, and scores many more people.

@@ -31,7 +31,6 @@ import matplotlib.pyplot as plt
 import mne
 import pandas as pd
 from sklearn.decomposition import PCA
-from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import StandardScaler
 
 import bfm2
@@ -92,11 +91,12 @@ show.table(
 #
 # ## Embeddings
 #
-# `bfm2.embed` gives one vector for each window. It takes windows, as here, or a file, an MNE
+# The package ships a [small pretrained model](../reference/model-card.md), so there is nothing
+# to train or download. `bfm2.embed` gives one vector for each window. It takes windows, as here, or a file, an MNE
 # `Raw` or `Epochs`, and brings each to the form that the model was trained on.
 
 # %%
-model, _ = run.pretrained()  # For a model of your own: bfm2.load(folder)
+model = bfm2.load("bfm2-small")  # Or the folder of a run of your own.
 features = bfm2.embed(model, windows)
 print(features.shape)
 
@@ -129,32 +129,36 @@ plt.show()
 #
 # ## A cross-validated classifier
 #
-# `bfm2.grouped_folds` keeps each person in one fold. `bfm2.Classifier` is a scikit-learn
-# estimator, which by default fits a logistic regression to the frozen embeddings. Give it a
-# baseline's name in place of a model, and you learn whether the network was needed.
+# `bfm2.Classifier` is a scikit-learn estimator. By default it fits a linear model to the
+# frozen embeddings, with spectra and covariances beside them. Give it a baseline's name in
+# place of a model, and you learn whether the network was needed. `bfm2.benchmark` tries each
+# on the same folds, which keep each person on one side.
 
 # %%
 candidates = {
-    "B[FM]², frozen": model,
+    "Network and plain features": bfm2.Classifier(model),
+    "Network alone": bfm2.Classifier(model, plain=False),
+    "Plain features": "plain",
     "Band power": "band-power",
-    "Riemannian": "riemann",
 }
-scores = {name: [] for name in candidates}
-for train, test in bfm2.grouped_folds(windows, n_folds=4):
-    for name, candidate in candidates.items():
-        predicted = bfm2.Classifier(candidate).fit(train).predict(test)
-        scores[name].append(balanced_accuracy_score(test.table["label"], predicted))
+results = bfm2.benchmark(candidates, windows, lab / "scores", folds=4, repeats=1)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
-folds = pd.DataFrame(scores, index=[f"fold {i}" for i in range(1, 5)]).T
-show.table(folds.assign(mean=folds.mean(axis=1)), 2)
-run.expect(folds.mean(axis=1).min(), demo=0.82, within=0.1)
+scores = results.table().loc[[*candidates]]
+show.table(scores[["score", "low", "high", "subjects", "chance"]], 2)
+run.expect(scores["score"].min(), demo=0.85, within=0.12)
+
+# %% [markdown]
+# These are balanced accuracies, with 95% intervals over people. With so few people,
+# differences of a few points are noise. Now fit to everyone, and keep the result for new
+# recordings.
+
+# %%
+bfm2.Classifier("plain").fit(windows).save(lab / "classifier")
+print(bfm2.Classifier.load(lab / "classifier").predict(raw).shape)
 scratch.cleanup()
 
 # %% [markdown]
-# These are balanced accuracies, and chance is 0.5. With so few people, differences of a few
-# points are noise: compare them with the spread between folds.
-#
 # ## Where to go next
 #
 # | To | Use |
@@ -163,5 +167,6 @@ scratch.cleanup()
 # | Label stretches of a file | `onset` and `duration` columns in the manifest |
 # | Predict a measurement, such as age | `bfm2.Regressor` |
 # | Train all the weights | `bfm2.Classifier(model, epochs=10)`, or `bfm2.finetune` with validation subjects |
-# | Pretrain on your own corpus | `bfm2.pretrain(windows, "my-run")` |
+# | Use `cross_val_score` or `GridSearchCV` | [Pass windows or epochs as `X`](../reference/benchmark.md#with-scikit-learn) |
+# | Pretrain on your own corpus, for features | `bfm2.pretrain(windows, "my-run", model="splitunet-small")` |
 # | Run a public benchmark | [`bfm2.tasks.load("tuab", "windows/tuab")`](../reference/tasks.md) |

@@ -30,10 +30,7 @@ batch_size = None  # likewise
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.metrics import balanced_accuracy_score
 
 import bfm2
 from bfm2.book import plots, show
@@ -83,11 +80,9 @@ plt.show()
 # We judge each model's samples by the band-power W1 of chapter 6. That measure sees one
 # channel at a time, so we add the mean error of the correlations between channels.
 #
-# We judge its features with a frozen probe on the task of chapter 5, cross-validated over the
-# training and validation subjects. That scores many more people than the test split does, and
-# leaves the test subjects alone. The models have seen most of these people in pretraining,
-# without labels, all four alike. The paper fine-tunes fully and scores the test split, so the
-# two tables can be compared only in their ordering.
+# We judge its features with a frozen probe on the task of chapter 5, scored on the validation
+# and test subjects together, whom no model has seen. The paper fine-tunes fully and scores
+# the test split alone, so the two tables can be compared only in their ordering.
 
 # %%
 _, validation = run.corpus(seconds)
@@ -105,24 +100,21 @@ def correlations(x):
 
 # %%
 task = run.split(run.profile.tasks[0])
-labels = pd.concat([task.train.table, task.validation.table])
 
 
 def probe(model):
-    """Balanced accuracy in each of five folds of subjects."""
-    features = np.concatenate([bfm2.embed(model, part) for part in task[:2]])
-    linear = make_pipeline(
-        StandardScaler(), LogisticRegression(C=0.003, class_weight="balanced")
+    """Balanced accuracy for each person."""
+    classifier = bfm2.Classifier(model, plain=False).fit(task.train)
+    unseen = pd.concat(
+        part.table.assign(said=classifier.predict(part)) for part in task[1:]
     )
-    options = {
-        "groups": labels["subject"],
-        "cv": GroupKFold(5),
-        "scoring": "balanced_accuracy",
-    }
-    return cross_val_score(linear, features, labels["label"].to_numpy(), **options)
+    return [
+        balanced_accuracy_score(own["label"], own["said"])
+        for _, own in unseen.groupby("subject")
+    ]
 
 
-folds = {name: probe(model) for name, (model, _) in runs.items()}
+by_person = {name: probe(model) for name, (model, _) in runs.items()}
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 measured = pd.DataFrame.from_dict(
@@ -134,8 +126,8 @@ measured = pd.DataFrame.from_dict(
             "Correlation error": np.abs(
                 correlations(samples[name]) - correlations(real)
             ).mean(),
-            "Probe": folds[name].mean(),
-            "SD over folds": folds[name].std(ddof=1),
+            "Probe": np.mean(by_person[name]),
+            "SD over people": np.std(by_person[name], ddof=1),
         }
         for name, (model, _) in runs.items()
     },
@@ -161,7 +153,7 @@ run.expect(measured["Held-out loss"]["SplitUNet"], demo=0.21, within=0.03)
 # more parameters, is slightly ahead on loss and on W1. The joint network, which has a
 # weight for each electrode and three times the parameters, learns the correlations far
 # better than either, though its W1 is the worst. The four probes differ by much less
-# than the folds do. Notice too how little W1 penalises the independent backbone, whose
+# than the people do. Notice too how little W1 penalises the independent backbone, whose
 # samples are plainly not EEG.
 
 # %% tags=["hide-input"]

@@ -70,8 +70,9 @@ class Results:
     ) -> dict[str, float]:
         """``model`` less ``other``, on the same resamples: score, low and high."""
         first, second = (self._tallies(name, track, by) for name in (model, other))
-        if {*first["person"]} != {*second["person"]}:
-            raise ValueError(f"{model} and {other} were tested on different people.")
+        folds = {self.records[name, track].get("folds") for name in (model, other)}
+        if {*first["person"]} != {*second["person"]} or len(folds) > 1:
+            raise ValueError(f"{model} and {other} were tested on different folds.")
         return _interval(_resample(first) - _resample(second))
 
     def _tallies(self, model: str, track: str, by: str) -> dict[str, list[Any]]:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xxhash
+from filelock import FileLock
 from sklearn.base import is_regressor
 from tqdm import tqdm
 
@@ -83,11 +84,6 @@ def benchmark(
     public = task.task if isinstance(task, Benchmark) else None
     tracks = tracks or (["grouped", "published"] if public else ["grouped"])
     trials = [trial for track in tracks for trial in design.trials(track)]
-    if (
-        any(out.glob("*.json"))
-        and read_benchmark(out).windows != design.windows.identity
-    ):
-        raise ValueError(f"{out} holds results on other windows; use a new folder.")
     default = Regressor if public and public.targets else Classifier
     runners = {
         name: _Runner(
@@ -95,6 +91,12 @@ def benchmark(
         )
         for name, m in models.items()
     }
+    earlier = read_benchmark(out).records if any(out.glob("*.json")) else {}
+    for (name, _), record in earlier.items():
+        if record["windows"] != design.windows.identity:
+            raise ValueError(f"{out} holds results on other windows; use a new folder.")
+        if name in runners and record["settings"] != runners[name].settings:
+            raise ValueError(f"{out} holds another model as {name!r}; use a new name.")
     for name, runner in runners.items():
         runner.check(name, trials)
     for name, runner in runners.items():
@@ -120,6 +122,7 @@ class _Runner:
         named = given["model"] if isinstance(given["model"], str) else None
         self.settings = json.loads(to_json(given | {"model": None})) | {
             "model": self.model.card.preset if self.model else named,
+            "network": self.model and self.model.card.settings,
             "weights": self.model and self.model.identity,
         }
 
@@ -134,21 +137,31 @@ class _Runner:
                     raise ValueError(f"{name}, {trial.track}: {error}") from None
 
     def score(self, trials: list[Trial], title: str) -> dict[str, Any]:
-        estimator = self.estimator
+        estimator, design = self.estimator, self.design
         if trials[0].track == "identity":  # People are classes, whatever the task.
             estimator = Classifier(**estimator.get_params(deep=False))
+            whole = estimator.target(trials[0].train)
+        else:
+            whole = estimator.target(design.windows)
         tested = []
         for trial in tqdm(trials, title, unit="fit", delay=2):
-            target = Target("", 0, **estimator.describe(trial.train))
-            truth = encode_labels(trial.test.table["label"], target)
+            target, test = estimator.target(trial.train), trial.test.table
             how = self._fine_tuned if estimator.n_epochs else self._probed
-            people = trial.test.table["person"].to_numpy()
-            tested.append((trial.run, people, truth, how(estimator, trial, target)))
+            said = how(estimator, trial, target)
+            if whole.classes:  # A class that the training people lack is never said.
+                known = pd.DataFrame(said, columns=target.classes)
+                said = known.reindex(columns=whole.classes, fill_value=0).to_numpy(
+                    float
+                )
+            truth = encode_labels(test["label"], whole)
+            tested.append((trial.run, test["person"].to_numpy(), truth, said))
         device = self.model.device if self.model else pick_device("cpu")
         return {
             "settings": self.settings,
-            "windows": self.design.windows.identity,
-            "preprocessing": asdict(self.design.windows.preprocessing),
+            "windows": design.windows.identity,
+            "preprocessing": asdict(design.windows.preprocessing),
+            "folds": design.folds,
+            "every": design.every,
             "fits": len(trials),
             "trained_on": np.mean([t.train.table["person"].nunique() for t in trials]),
             "hardware": describe(device),
@@ -168,7 +181,14 @@ class _Runner:
 
     def _embed(self, model: Model, windows: Windows, pooling: str | None) -> np.ndarray:
         pooling = pooling or model.network.pooling
-        reading = type(model.network).__name__, model.identity, model.channels, pooling
+        card = model.card
+        reading = (
+            card.architecture,
+            card.settings,
+            model.identity,
+            model.channels,
+            pooling,
+        )
         parts = [
             windows[start : start + FEATURE_ROWS]
             for start in range(0, len(windows), FEATURE_ROWS)
@@ -193,7 +213,7 @@ class _Runner:
         return self._kept(
             lambda: fit().predict(test, regression),
             [xxhash.xxh3_64_hexdigest(block.tobytes()) for block in train + test],
-            trial.train.identity, estimator.C, regression,
+            trial.train.identity, self.settings["C"], regression,
         )  # fmt: skip
 
     def _fine_tuned(self, estimator: Estimator, trial: Trial, _: Target) -> np.ndarray:
@@ -218,8 +238,9 @@ class _Runner:
 
     def _kept(self, compute: Callable[[], np.ndarray], *key: Any) -> np.ndarray:
         path = self.work / f"{digest(__version__, *key)}.npy"
-        if not path.exists():
-            np.save(content := io.BytesIO(), compute())
-            self.work.mkdir(parents=True, exist_ok=True)
-            write_whole(path, content.getvalue())
+        self.work.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):  # Another call may want the same.
+            if not path.exists():
+                np.save(content := io.BytesIO(), compute())
+                write_whole(path, content.getvalue())
         return np.load(path)

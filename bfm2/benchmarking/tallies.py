@@ -55,6 +55,11 @@ def resampled_scores(tallies: dict[str, list[Any]], counts: np.ndarray) -> np.nd
     sums = {name: counts @ grid[name].to_numpy() for name in grid.columns.levels[0]}
     n = np.where(sums["n"] > 0, sums["n"], np.nan)  # A resample can lack a class.
     if "hits" in sums:
+        if (
+            len(tallies["person"]) == len(grid) == n.shape[1]
+        ):  # Each class is one person.
+            recalls = grid["hits"].sum(axis=1) / grid["n"].sum(axis=1)
+            return counts @ recalls.to_numpy() / len(grid)
         return np.nanmean(sums["hits"] / n, 1)
     spread = sums["squares"] - sums["sum"] ** 2 / n
     return np.mean(1 - sums["errors"] / np.where(spread > 1e-9 * n, spread, np.nan), 1)

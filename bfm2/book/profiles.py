@@ -36,7 +36,7 @@ _DEMO = Profile(
 _OPEN = Profile(
     "open", "real EEG (MAT and Mumtaz)", "-small", seconds=5, steps=4000,
     n_generated=160, n_probes=32, tasks=("mat",), learning_rates=(3e-4, 1e-3, 3e-3),
-    epochs=3, frozen_epochs=10, seeds=1, rival_steps=2000, rival_epochs=20,
+    epochs=1, frozen_epochs=10, seeds=1, rival_steps=2000, rival_epochs=20,
     ablation_seconds=2, ablation_steps=1500, shaped_steps=800,
 )  # fmt: skip
 _OPEN_ON_A_GPU = replace(

@@ -87,6 +87,14 @@ class Run:
         if pinned and not abs(value - demo) <= within:
             raise AssertionError(f"The demo gave {value:.4g}, not {demo} ± {within}.")
 
+    def records(self, name: str) -> Path:
+        """A folder of ``book/results``, in the checkout that the chapter runs from."""
+        places = [Path.cwd(), *Path.cwd().parents, Path(bfm2.__file__).parents[1]]
+        for place in places:
+            if (folder := place / "book" / "results" / name).is_dir():
+                return folder
+        raise FileNotFoundError(f"Run this in a checkout that has book/results/{name}.")
+
     @cached_property
     def cohort(self) -> Path:
         """The simulated cohort's manifest."""

@@ -19,6 +19,7 @@ NETWORKS = {
     "splitunet": ("splitunet-tiny", {}),
     **{b: ("splitunet-tiny", {"backbone": b}) for b in ("2d", "independent", "joint")},
     "shaped": ("shaped-tiny", {}),
+    "masked": ("masked-tiny", {}),
     "cbramod": ("cbramod-tiny", {}),
     "axial": ("cbramod-tiny", {"attention": "axial", "position": "none", "depth": 2}),
     "ccnet": ("cbramod-tiny", {"attention": "ccnet", "position": "symmetric"}),
@@ -66,6 +67,28 @@ def test_output_does_not_depend_on_the_batch(kind):
     model, x = build(kind), noise(3, 4, 400)
     x[2] *= 30
     assert relative_error(model.features(x[1:2]), model.features(x)[1:2]) < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["splitunet", "independent", "joint", "shaped"])
+def test_layers_are_each_windows_own_and_end_with_the_last(kind):
+    model, x = build(kind), noise(3, 4, 200)
+    network, pooled = model.network, model.pooled(x, "layers")
+    assert relative_error(model.pooled(x[1:2], "layers"), pooled[1:2]) < 1e-4
+    time = torch.full([3], 1.0 if kind == "shaped" else 0.9)
+    seen = network.emphasise(x) if kind == "shaped" else 0.9 * x
+    last = network.features(seen, time).var(3, correction=0).log().flatten(1)
+    found = pooled[:, -last.shape[1] :]
+    assert relative_error(found.sort().values, last.sort().values) < 1e-3
+
+
+def test_a_masked_unet_cannot_see_what_is_hidden_or_sample():
+    model, x = build("masked"), noise(1, 4, 400)
+    mask = torch.arange(8).view(1, 4, 2) == 3
+    other = x.clone()
+    other[0, 1, 200:] = 9
+    assert torch.equal(model.network(x, mask), model.network(other, mask))
+    with pytest.raises(ValueError, match="Only a flow model"):
+        bfm2.sample(model, 1)
 
 
 @every_network
@@ -133,7 +156,7 @@ def test_classification_and_regression(kind, epochs):
         "layer_decay": 1,
         "head": "moments" if kind in ("splitunet", "shaped") else "flatten",
     }
-    options = {"C": 0.03, "epochs": epochs, "recipe": recipe}
+    options = {"plain": False, "epochs": epochs, "recipe": recipe}
     model = build(kind)
     for estimator, floor in [(bfm2.Classifier, 0.8), (bfm2.Regressor, 0.3)]:
         regression = estimator is bfm2.Regressor
