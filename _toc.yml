@@ -18,12 +18,15 @@ parts:
       - file: book/chapters/09_cbramod
       - file: book/chapters/10_labram
       - file: book/chapters/11_ablation
+      - file: book/chapters/12_benchmark
   - caption: Reference
     chapters:
       - file: book/reference/running
       - file: book/reference/recordings
       - file: book/reference/tasks
       - file: book/reference/models
+      - file: book/reference/model-card
+      - file: book/reference/benchmark
       - file: book/reference/training
       - file: book/reference/synthetic
       - file: book/reference/reader-study

@@ -13,7 +13,15 @@ from typing import Any
 import pandas as pd
 import torch
 
-from benchmarks import calls, generation, networks, preprocessing, recipes, ship
+from benchmarks import (
+    calls,
+    classifying,
+    generation,
+    networks,
+    preprocessing,
+    recipes,
+    ship,
+)
 from bfm2.hardware import describe, pick_device
 from bfm2.training.run_folder import software
 
@@ -23,6 +31,7 @@ SPEED: Benchmarks = {
     "splitunet": networks.splitunet,
     "rivals": networks.rivals,
     "generation": generation.run,
+    "classifying": classifying.run,
     "calls": calls.run,
 }
 #: These train for hours, so they run only when they are named.

@@ -305,22 +305,11 @@ run.expect(judged.iloc[-1], demo=1.0, within=0.05)
 # Chapter 6 shows that these samples are nevertheless far closer to real EEG than those of
 # the paper's recipe, after a tenth of the steps. So `shaped-small` is the default of
 # `bfm2.pretrain`, and `model="splitunet"` or `"splitunet-small"` gives the paper's recipe.
-# The chapters on classifying keep to the paper's.
 #
-# ### Do the features transfer?
-#
-# The prior belongs to one montage, but the network does not. We froze both recipes'
-# networks, and fitted a linear classifier to their features on MAT's task, in three
-# montages. The table gives balanced accuracy over eight folds of the 32 subjects who are not
-# locked, on every second window. Pretraining saw most of those people, without labels. It
-# comes from `make study`, and does not change with this notebook's profile.
-#
-# ```{include} ../results/transfer-cpu.md
-# ```
-#
-# Both recipes work on montages that they never saw, and neither is ahead. But neither is
-# clearly ahead of its own untrained network. At this size, a better generator has not
-# made a better feature extractor.
+# A better generator is not a better feature extractor. A network that has little left to
+# learn learns little, and [chapter 12](12_benchmark.ipynb) finds better features in the
+# paper's recipe. So the chapters on classifying keep to that, and the
+# [model that ships](../reference/model-card.md) holds both of this chapter's networks.
 #
 # ## The checkpoint
 #

@@ -31,6 +31,14 @@ def test_embeddings_match_the_cpu(name):
     )
 
 
+def test_a_classifier_fitted_on_the_cpu_predicts_alike_on_a_gpu():
+    model, test = bfm2.load("bfm2-small", "cpu"), toy_windows(seed=1)
+    fitted = bfm2.Classifier(model, plain=False).fit(toy_windows())
+    expected = fitted.predict_proba(test)
+    model.cuda()
+    np.testing.assert_allclose(fitted.predict_proba(test), expected, atol=0.02)
+
+
 @pytest.mark.parametrize(("compile", "batch_size"), [(False, 4), (True, 4), (True, 8)])
 def test_pretraining_follows_the_cpu(tmp_path, compile, batch_size):
     options = {"model": "splitunet-tiny", "steps": 30, "batch_size": batch_size}

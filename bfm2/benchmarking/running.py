@@ -65,7 +65,8 @@ def benchmark(
         and ``work/``, which is only needed to resume.
     tracks
         By default ``"grouped"`` cross-validation, and the ``"published"`` split if
-        there is one. For the others see :doc:`/book/reference/benchmark`.
+        there is one. The others are ``"labels"``, ``"permuted"``, ``"identity"``
+        and ``"centred"``.
     folds, repeats
         Of the cross-validation.
     seeds

@@ -1,6 +1,7 @@
 """Execute the chapters and render the book: ``python -m bfm2.book.build --help``."""
 
 import argparse
+import base64
 import os
 import shutil
 import subprocess
@@ -77,6 +78,13 @@ def with_new_prose(stored: NotebookNode, source: Path) -> NotebookNode:
     return notebook
 
 
+def export_cover(notebook: NotebookNode, path: Path) -> None:
+    """Keep the README's figure equal to the book's."""
+    for output in (o for cell in notebook.cells for o in cell.get("outputs", [])):
+        if output.get("metadata", {}).get("scrapbook", {}).get("name") == "cover":
+            path.write_bytes(base64.b64decode(output.data["image/png"]))
+
+
 def render(root: Path, out: Path) -> Path:
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
     options = ["--path-output", str(out), "--all", "-W", "--keep-going", "-q"]
@@ -121,10 +129,10 @@ def main() -> None:
     else:
         folder = published
     for source in sources:
-        store(
-            execute(source, asked.profile, asked.device),
-            folder / f"{source.stem}.ipynb",
-        )
+        notebook = execute(source, asked.profile, asked.device)
+        store(notebook, folder / f"{source.stem}.ipynb")
+        if folder == published:
+            export_cover(notebook, Path("book/_static/cover.png"))
     if asked.action == "book":
         print(f"The book is at {render(build / 'source', build).resolve()}")
 

@@ -161,10 +161,11 @@ class SplitUNet(Network):
         pooled: list[Tensor] = []
 
         def keep(_block: nn.Module, _inputs: Any, z: Tensor) -> None:
-            pooled.append(log_variance(z.float()).reshape(len(x), -1))
+            pooled.append(log_variance(z).reshape(len(x), -1))
 
         stages = (stage.b for stage in [*self.encoder, *self.decoder])
-        with ExitStack() as hooks:
+        # In bfloat16, rounding would swamp the variance of a feature with a large mean.
+        with ExitStack() as hooks, torch.autocast(x.device.type, enabled=False):
             for block in [*stages, self.after, self.final]:
                 hooks.enter_context(block.register_forward_hook(keep))
             self.features(self.on_path(x), x.new_full([len(x)], self.reading_time))
