@@ -165,7 +165,7 @@ class Study:
     def development(self) -> Iterator[Job]:
         """How to read each network, without the locked subjects."""
         frozen, flow = partial(self.frozen, task="mat"), "Flow, layers"
-        rows = {row: partial(frozen, row) for row in [*PLAIN, "Ours"]}
+        rows: dict[str, Any] = {row: partial(frozen, row) for row in [*PLAIN, "Ours"]}
         for pooling in ("mean", "moments", "flatten"):
             for row in RIVALS:
                 rows[f"{row}, {pooling}"] = partial(frozen, row, pooling=pooling)

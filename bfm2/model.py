@@ -54,7 +54,7 @@ class Card:
     def from_json(cls, fields: dict[str, Any]) -> "Card":
         target = fields["target"] and Target(**fields["target"])
         preprocessing = Preprocessing(**fields["preprocessing"])
-        return cls(**fields | {"preprocessing": preprocessing, "target": target})
+        return replace(cls(**fields), preprocessing=preprocessing, target=target)
 
     def having_seen(self, data: "Windows | Card") -> "Card":
         """A copy that also lists the subjects and recordings of ``data``."""

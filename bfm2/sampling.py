@@ -72,8 +72,8 @@ def trajectories(
 ) -> np.ndarray:
     """The flow from noise at each time: (times, n, channels, samples), in 100 µV."""
     network = model.network
-    is_flow = isinstance(network, SplitUNet) and not isinstance(network, MaskedUNet)
-    if not is_flow or model.card.target:
+    masked = isinstance(network, MaskedUNet)
+    if not isinstance(network, SplitUNet) or masked or model.card.target:
         raise ValueError("Only a flow model that has not been fine-tuned can sample.")
     seconds = model.card.preprocessing.seconds if seconds is None else seconds
     shape = (len(model.channels), round(seconds * SFREQ))

@@ -233,7 +233,7 @@ gaps = {
 }
 show.table(gaps := pd.DataFrame(gaps))
 for task, column in zip(("mat", "mumtaz"), gaps.T.to_numpy(), strict=True):
-    names = "gain paper masked cbramod labram _ _ band riemann plain".split()
+    names = ["gain", "paper", "masked", "_", "_", "_", "_", "band", "riemann", "plain"]
     show.quote(
         **{f"{task}_{n}": v for n, v in zip(names, column, strict=True) if n != "_"}
     )

@@ -77,9 +77,8 @@ class ShapedPrior(nn.Module):
         if labels is not None:
             logistic = LogisticRegression(max_iter=1000).fit(codes, labels)
             rows = np.column_stack([logistic.coef_, logistic.intercept_])
-            self.to_class[-len(rows) :] = torch.tensor(
-                rows
-            )  # Two classes give one row.
+            # Two classes give one row.
+            self.to_class[-len(rows) :] = torch.tensor(rows)
 
     def encode(self, x: Tensor) -> Tensor:
         """The code of each window: (windows, rank)."""

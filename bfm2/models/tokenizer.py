@@ -69,9 +69,8 @@ class Codebook(nn.Module):
 
     def start_from(self, z: Tensor, generator: Generator) -> None:
         """Ten rounds of spherical k-means on the vectors ``z``, (n, width)."""
-        z = z[
-            torch.randperm(len(z), generator=generator)[: 2**15]
-        ]  # Bounds the memory.
+        most = 2**15  # Bounds the memory.
+        z = z[torch.randperm(len(z), generator=generator)[:most]]
         self.vectors.copy_(z[torch.arange(len(self.vectors)) % len(z)])
         for _ in range(10):
             self.follow(z, self.nearest(z), decay=0.0, share=False)
