@@ -47,7 +47,7 @@ SCALES = {
     "cpu": Scale(
         "-small",
         dict.fromkeys(["splitunet", "masked", "shaped"], 1500) | RIVAL_STEPS,
-        {"splitunet": 1, "cbramod": 4, "labram": 4, "eegnet": 12},
+        {"splitunet": 1, "cbramod": 4, "labram": 4, "eegnet": 20},
         {"mumtaz": 5, "mumtaz-low-pass": 5, "mat-tuned": 4, "development": 2},
         ("mat",), {"batch_size": 8},
     ),

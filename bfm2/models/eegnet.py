@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
+from scipy.fft import next_fast_len
 from torch import Tensor, nn
 
 from bfm2.models.network import Network
 
 
 class EEGNet(Network):
-    """EEGNet-8,2, with half-second temporal filters. It is tied to its ``channels``."""
+    """EEGNet-8,2, with half-second temporal filters. It is tied to its ``channels``.
+
+    Its two first filters are linear, so the cheap one, over channels, goes first. The
+    batch norm between them is left out, since the one after them undoes it.
+    """
 
     pass_size = 4_000_000  # Its batch norms should see the whole batch.
     montage_specific = ("spatial",)
@@ -20,11 +24,8 @@ class EEGNet(Network):
         self, channels: Sequence[str], filters: int = 8, depth: int = 2
     ) -> None:
         super().__init__()
-        width = filters * depth
-        self.temporal = nn.Sequential(
-            nn.Conv2d(1, filters, (1, 101), padding=(0, 50), bias=False),
-            nn.BatchNorm2d(filters),
-        )
+        self.depth, width = depth, filters * depth
+        self.temporal = nn.Conv2d(1, filters, (1, 101), bias=False)
         self.spatial = nn.Conv2d(
             filters, width, (len(channels), 1), groups=filters, bias=False
         )
@@ -48,5 +49,9 @@ class EEGNet(Network):
 
     def encode(self, x: Tensor, channels: Sequence[str]) -> Tensor:
         bounded = torch.renorm(self.spatial.weight, p=2, dim=0, maxnorm=1)
-        z = F.conv2d(self.temporal(x[:, None]), bounded, groups=self.spatial.groups)
-        return self.separable(z)
+        taps = self.temporal.weight.repeat_interleave(self.depth, 0)[:, 0, 0]
+        mixed = (bounded.flatten(1) @ x).float()  # (batch, width, samples)
+        size = next_fast_len(x.shape[2] + 100, real=True)
+        waves = torch.fft.rfft(mixed, size) * torch.fft.rfft(taps.flip(1), size)
+        z = torch.fft.irfft(waves, size)[..., 50 : 50 + x.shape[2]]
+        return self.separable(z[:, :, None])

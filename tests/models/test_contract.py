@@ -206,3 +206,14 @@ def test_scalp_order_of_the_papers_channels_is_the_papers_order():
 def test_a_model_keeps_the_order_it_was_trained_in():
     card = replace(build("cbramod").card, preprocessing=bfm2.Preprocessing(FOUR[::-1]))
     assert arrange(["C3", "O1"], card.preprocessing.channels) == ([1, 0], ("O1", "C3"))
+
+
+def test_eegnet_equals_the_published_order_of_layers():
+    network, x = build("eegnet").network.train(), 100 * noise(8, 4, 200)
+    for module in network.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.eval()
+    conv, norm = torch.nn.functional.conv2d, torch.nn.BatchNorm2d(8)
+    z = norm(conv(x[:, None], network.temporal.weight, padding="same"))
+    expected = network.separable(conv(z, network.spatial.weight, groups=8))
+    assert relative_error(network.encode(x, FOUR), expected) < 1e-3
