@@ -204,9 +204,10 @@ class Study:
         grouped = {"tracks": ["grouped"]}
         for row in [*rows, "Riemannian"]:
             yield "mumtaz-low-pass", row, partial(self.frozen, row, "mumtaz"), grouped
-        narrow = partial(log_band_powers, bands=[(42, 46)])
-        for folder in ("mumtaz", "mumtaz-low-pass"):
-            yield folder, "42–46 Hz", lambda: narrow, grouped
+        for row, band in {"42–46 Hz": (42, 46), "Below 1 Hz": (0, 1)}.items():
+            narrow = partial(bfm2.Classifier, partial(log_band_powers, bands=[band]))
+            for folder in ("mumtaz", "mumtaz-low-pass"):
+                yield folder, row, narrow, grouped
 
     def fine_tuning(self) -> Iterator[Job]:
         for task in self.scale.tuned_on:

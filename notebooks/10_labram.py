@@ -264,6 +264,7 @@ run.expect(results["auroc"].max(), demo=0.6, within=0.25)
 # In the published run the pretrained network is a little ahead, by less than four
 # subjects can resolve, and both are behind chapter 5's band power. These chapters do
 # not rank the three methods: their sizes, budgets and heads all differ.
+# [Chapter 12](12_benchmark.ipynb) does.
 #
 # ## The released weights
 #

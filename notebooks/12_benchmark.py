@@ -9,7 +9,14 @@
 # %% [markdown]
 # # Does flow pretraining really help?
 #
-# SUMMARY
+# The published scores rest on 4 test subjects in MAT and 11 in Mumtaz, and the paper never tries
+# its network *without* pretraining. This chapter tests on all 97 people, gives every network an
+# untrained twin, and sets them beside features that need no network at all.
+#
+# **The short answer is yes, by about five points, but only if the network is read at the right
+# flow time.** That does not clearly beat masked pretraining of the same network, and it adds
+# nothing to well-chosen spectra and covariances. These are networks of 135 k parameters,
+# pretrained for minutes, and the conclusions hold at this scale only.
 
 # %% tags=["parameters"]
 profile = "demo"  # or "open", "paper"
@@ -157,7 +164,18 @@ scores = intervals(development)
 show.table(scores[[*readings]].rename(readings).to_frame("32 subjects"))
 
 # %% [markdown]
-# DEVELOPMENT
+# This table uses every second window. Most of the gain over the paper's reading comes from
+# keeping each electrode's variance, and $t = 0.9$ is the best of the three times. No gap among
+# the better readings is large beside its interval, and with half the windows the untrained
+# network is only two points behind. The rivals do best through their moments, so that is how
+# they are read from here on.
+#
+# *Plain* features are the logarithm of each band's covariance matrix, which alone is the
+# *Riemannian* row, and the shape of each channel's spectrum. *Ours* sets the network's features
+# beside them. It scored highest, and is the default of `bfm2.Classifier`.
+#
+# The networks also read montages that they never saw, though pretraining hardly shows there.
+# The shaped recipe, whose network has little to learn, does no better than an untrained one.
 
 # %% tags=["hide-input"]
 montages = {
@@ -175,7 +193,10 @@ show.table(pd.DataFrame(by_montage))
 # %% [markdown]
 # ## The result
 #
-# Now everyone is scored: three repeats of six folds, without duplicate recordings.
+# Now everyone is scored: three repeats of six folds, without duplicate recordings. To save
+# time, Mumtaz gives every fifth window. EEGNet has no pretraining, so it learns from the labels
+# for 20 epochs, in one repeat, and its untrained twin is frozen like the others. Most of these
+# people also served to choose the readings, which flatters our rows a little.
 
 # %% tags=["hide-input"]
 ROWS = [
@@ -239,7 +260,14 @@ for task, column in zip(("mat", "mumtaz"), gaps.T.to_numpy(), strict=True):
     )
 
 # %% [markdown]
-# RESULT
+# - **Flow pretraining helps**, by {glue:text}`mat_gain` points on MAT and {glue:text}`mumtaz_gain` on
+#   Mumtaz. Both intervals only just clear zero, and they leave out the luck of a single pretraining run.
+# - **Read as in the paper, it does not.** A frozen mean of 8 features is close to chance either way.
+# - **The objective is not shown to matter.** Flow is ahead of masking on both tasks, by less than
+#   the intervals. CBraMod gains as much from its own pretraining, and LaBraM gains nothing.
+# - **We missed our targets**, which were to beat the best plain baseline by 5 points on MAT and 3
+#   on Mumtaz. Against band power we gain {glue:text}`mat_band` and {glue:text}`mumtaz_band`, and
+#   neither interval clears zero. Against the plain features, the gain is under one point.
 #
 # ### Both tracks, side by side
 #
@@ -272,7 +300,20 @@ show.quote(
 )
 
 # %% [markdown]
-# PUBLISHED
+# `bfm2-small` is the [shipped model](../reference/model-card.md) in the default classifier. It was
+# pretrained on both corpora, so only the locked subjects can test it. It scores
+# {glue:text}`shipped_mat` and {glue:text}`shipped_mumtaz`, where the paper, with a full-size
+# fine-tuned network and every window, **reports** 0.840 and 1.000.
+#
+# **On MAT's four locked subjects, our default does badly**, and so does every row with covariances
+# in it. One of the four has rest and arithmetic almost exactly reversed. Covariances can be very
+# right or very wrong about a person, and band power is steadier. We did not change the default on
+# seeing this, since that would be tuning on the test. It also shows what four subjects are worth:
+# their ranking is not that of the folds.
+#
+# A frozen probe has no random part, so seeds would only repeat it. They matter when all the
+# weights learn. These are short fine-tunes on every fourth window of MAT, in batches of 8: one
+# epoch for the flow, through its moments, and four for the cheaper rivals, by their own protocols.
 
 # %% tags=["hide-input"]
 table = tuned.table("published")
@@ -352,18 +393,26 @@ for task, results in tasks.items():
 show.table(pd.DataFrame(columns).loc[[*STYLES]])
 
 # %% [markdown]
-# CONTROLS
+# Nothing leaks. Scores a little under chance are usual here: whatever class a fold has too much of,
+# its training set has too little of. Every kind of feature recognises people well, and pretraining
+# makes the network better at it. That is why a split must be by person.
+#
+# It also suggests a remedy. The next table subtracts each person's mean features before the probe.
+# That **uses unlabelled data of the test subject**, with both states in it, so it answers an easier
+# question than the rows above. It gains more than any model did.
 
 # %% tags=["hide-input"]
 columns = {"From the labels alone": intervals(mat), "Centred on each person": intervals(mat, "centred")}  # fmt: skip
 show.table(pd.DataFrame(columns).loc[[*STYLES]].rename_axis(columns="MAT, 36 subjects"))
 
 # %% [markdown]
-# CONFOUND
+# **Mumtaz probably has a recording confound.** Power at 42–46 Hz, where scalp EEG has little to say,
+# separates its groups as well as any model does. So we rerun it low-passed at 30 Hz. A filter only
+# turns the stop band down, which a logarithm undoes, so we also bury it in 0.3 µV of white noise.
 
 # %% tags=["hide-input"]
 columns = {"Up to 75 Hz": intervals(mumtaz), "Up to 30 Hz": intervals(low_pass)}
-table = pd.DataFrame(columns).loc[["42–46 Hz", "Riemannian", *STYLES]]
+table = pd.DataFrame(columns).loc[["42–46 Hz", "Below 1 Hz", "Riemannian", *STYLES]]
 show.table(table.rename_axis(columns="Mumtaz, 61 subjects"))
 
 # %% [markdown]
