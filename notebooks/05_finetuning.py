@@ -218,13 +218,16 @@ run.expect(frozen, demo=0.95, within=0.08)
 # {glue:text}`blank:.3f`.
 #
 # **In the published run on real EEG, the paper's protocol fails at this size**, and the
-# validation table had already shown that neither pooling learns. That is a fact about a
+# validation table had already shown that neither pooling learns much. That is a fact about a
 # small network and a shortened protocol, and does not refute the paper. The likely
 # reasons are that eight averaged features say too little, and that 152,000 flattened
 # ones are far too many for 1,343 windows.
 #
-# Nor should the good score with moments be read as matching the paper, or as proof that
-# pretraining helps. The untrained network is not far behind, and the gaps between these
+# With moments, the fine-tuned network ranks the windows well, as its AUROC shows. But one
+# epoch leaves its threshold in the wrong place, so its balanced accuracy is poor.
+#
+# Nor should the frozen network's good score be read as matching the paper, or as proof that
+# pretraining helps. The untrained network is not far behind, and the gaps between those
 # rows are smaller than the gaps between test subjects, as we are about to see.
 
 # %% tags=["hide-input"]

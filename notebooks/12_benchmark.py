@@ -13,8 +13,8 @@
 # its network *without* pretraining. This chapter tests on all 97 people, gives every network an
 # untrained twin, and sets them beside features that need no network at all.
 #
-# **The short answer is yes, by about five points, but only if the network is read at the right
-# flow time.** That does not clearly beat masked pretraining of the same network, and it adds
+# **The short answer is yes, by about five points, if the frozen network is read our way and
+# not the paper's.** That does not clearly beat masked pretraining of the same network, and it adds
 # nothing to well-chosen spectra and covariances. These are networks of 135 k parameters,
 # pretrained for minutes, and the conclusions hold at this scale only.
 
@@ -53,7 +53,7 @@ results = bfm2.benchmark(models, windows, out, folds=4, repeats=1)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 show.table(results.table()[["score", "low", "high", "subjects", "chance"]])
-run.expect(results.table()["score"].min(), demo=0.93, within=0.07)
+run.expect(results.table()["score"].min(), demo=0.88, within=0.03)
 
 # %% [markdown]
 # The model of chapter 4 has seen these people. It saw no labels, but a network can learn to
@@ -254,7 +254,7 @@ gaps = {
 }
 show.table(gaps := pd.DataFrame(gaps))
 for task, column in zip(("mat", "mumtaz"), gaps.T.to_numpy(), strict=True):
-    names = ["gain", "paper", "masked", "_", "_", "_", "_", "band", "riemann", "plain"]
+    names = ["gain", "_", "masked", "_", "_", "_", "_", "band", "_", "_"]
     show.quote(
         **{f"{task}_{n}": v for n, v in zip(names, column, strict=True) if n != "_"}
     )
@@ -262,12 +262,15 @@ for task, column in zip(("mat", "mumtaz"), gaps.T.to_numpy(), strict=True):
 # %% [markdown]
 # - **Flow pretraining helps**, by {glue:text}`mat_gain` points on MAT and {glue:text}`mumtaz_gain` on
 #   Mumtaz. Both intervals only just clear zero, and they leave out the luck of a single pretraining run.
-# - **Read as in the paper, it does not.** A frozen mean of 8 features is close to chance either way.
+# - **Read as in the paper, it does not.** A frozen mean of 8 features says little either way. The
+#   paper has 32 and trains all the weights, so this does not test its protocol.
 # - **The objective is not shown to matter.** Flow is ahead of masking on both tasks, by less than
 #   the intervals. CBraMod gains as much from its own pretraining, and LaBraM gains nothing.
 # - **We missed our targets**, which were to beat the best plain baseline by 5 points on MAT and 3
 #   on Mumtaz. Against band power we gain {glue:text}`mat_band` and {glue:text}`mumtaz_band`, and
 #   neither interval clears zero. Against the plain features, the gain is under one point.
+#   Crops, eigenvalue spectra, tangent spaces, covariances of the network's features, kernels and
+#   forests were tried in development and dropped. Electrode coordinates were not tried.
 #
 # ### Both tracks, side by side
 #
@@ -325,7 +328,8 @@ columns = {
 show.table(pd.DataFrame(columns), 1)
 
 # %% [markdown]
-# TUNED
+# All stay near chance, and far below their frozen probes. Runs this short say that a CPU is better
+# spent on frozen features. They say nothing of the paper's 40 epochs.
 #
 # ## Less data
 #
@@ -374,7 +378,10 @@ figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols
 plt.show()
 
 # %% [markdown]
-# CURVES
+# Half an hour of EEG from four people gives the same gain as all of it. That is data efficiency of
+# a kind, but also a sign that so short a run learns only what every EEG shares: its 1,500 steps
+# show it 3.3 hours in all. It says nothing of 307 hours against thousands. With few labels,
+# pretraining keeps its lead over the untrained network, but band power is better than both.
 #
 # ## Controls
 #
@@ -416,4 +423,19 @@ table = pd.DataFrame(columns).loc[["42–46 Hz", "Below 1 Hz", "Riemannian", *ST
 show.table(table.rename_axis(columns="Mumtaz, 61 subjects"))
 
 # %% [markdown]
-# ANSWER
+# The control works: 42–46 Hz falls to chance. Band power loses eight points, while the pretrained
+# flow loses almost none, so its gain is not due to that band. But drift below 1 Hz also separates
+# the groups, and no filter can show that the rest is depression and not the recording session.
+# Treat Mumtaz as a test of features, and not of diagnosis.
+#
+# ## Summary
+#
+# - At this scale, flow pretraining makes a frozen SplitUNet about five points better than an
+#   untrained one, on both tasks, and level with or a little above band power.
+# - Masked pretraining is not clearly worse, and plain spectra and covariances do as well as any
+#   network.
+# - How a network is read matters more than how it was pretrained.
+#
+# **Try it.** Give `bfm2.benchmark` a function of your own, from windows to features, and see if it
+# beats `"plain"`. The [reference](../reference/benchmark.md) lists the tracks, and the command that
+# reruns this study with the papers' networks on a GPU.
