@@ -5,6 +5,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ def _time_all(
     names = [f"s{i % 4}" for i in range(n)]
     labels = {"subject": names, "recording": names, "label": np.arange(n) // 4 % 2}
     made: dict[str, Any] = {}
+    embed = partial(bfm2.embed, pooling="moments")
     with tempfile.TemporaryDirectory() as name:
         out, shape = Path(name), {"seconds": length, "channels": settings.channels}
         times = {"prepare": seconds(lambda: bfm2.prepare(epochs, out / "w", **shape))}  # type: ignore[arg-type]
@@ -56,8 +58,8 @@ def _time_all(
                 device=device,
             ),
             "load": lambda: made.update(model=bfm2.load(out / "run", device)),
-            "embed, Windows": lambda: bfm2.embed(made["model"], windows),
-            "embed, Epochs": lambda: bfm2.embed(made["model"], epochs),
+            "embed, Windows": lambda: embed(made["model"], windows),
+            "embed, Epochs": lambda: embed(made["model"], epochs),
             "sample, 1 window": lambda: bfm2.sample(made["model"], 1),
             "finetune, 1 epoch": lambda: made.update(
                 tuned=bfm2.finetune(
@@ -71,13 +73,6 @@ def _time_all(
                 )
             ),
             "evaluate": lambda: bfm2.evaluate(made["tuned"], windows, allow_seen=True),
-            "Classifier.fit": lambda: bfm2.Classifier(made["model"]).fit(windows),
-            "Classifier.fit, band power": lambda: bfm2.Classifier("band-power").fit(
-                windows
-            ),
-            "Classifier.fit, Riemannian": lambda: bfm2.Classifier("riemann").fit(
-                windows
-            ),
             "quality_table": lambda: quality_table({"same": data}, windows.data),
         }
         return times | {case: seconds(call) for case, call in calls.items()}

@@ -26,6 +26,7 @@ batch_size = None  # likewise
 
 # %% tags=["hide-input"]
 import json
+import textwrap
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -63,7 +64,7 @@ run.expect(results.table()["score"].min(), demo=0.88, within=0.03)
 try:
     bfm2.benchmark({"Chapter 4": run.pretrained()[0]}, windows, out, folds=4)
 except ValueError as error:
-    print(str(error).split(". ")[0])
+    print(textwrap.fill(str(error).split(". ")[0], 80))
 
 # %% [markdown]
 # ## The study
@@ -280,7 +281,7 @@ for task, column in zip(("mat", "mumtaz"), gaps.T.to_numpy(), strict=True):
 
 
 # %% tags=["hide-input"]
-def both_tracks(results, by_subject=False):
+def both_tracks(task, results, by_subject=False):
     grouped, published = results.table(), results.table("published")
     columns = {f"Folds, {grouped['subjects'].max()} subjects": intervals(results)}
     if by_subject:
@@ -289,14 +290,12 @@ def both_tracks(results, by_subject=False):
     title = f"Published, {published['subjects'].max()} subjects"
     columns[title] = intervals(results, "published")
     order = [name + blank for name in [*ROWS, "bfm2-small"] for blank in ("", BLANK)]
-    show.table(pd.DataFrame(columns).filter(order, axis=0), 1)
+    show.table(pd.DataFrame(columns).filter(order, axis=0).rename_axis(columns=task), 1)
     return published["score"]
 
 
-print("MAT: rest or arithmetic")
-on_mat = both_tracks(mat)
-print("Mumtaz: healthy or depressed")
-on_mumtaz = both_tracks(mumtaz, by_subject=True)
+on_mat = both_tracks("MAT", mat)
+on_mumtaz = both_tracks("Mumtaz", mumtaz, by_subject=True)
 show.quote(
     shipped_mat=f"{on_mat['bfm2-small']:.3f}",
     shipped_mumtaz=f"{on_mumtaz['bfm2-small']:.3f}",
