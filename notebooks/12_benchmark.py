@@ -122,6 +122,7 @@ show.table(
 # %% [markdown]
 # *Flow* is the paper's recipe on a small SplitUNet. *Masked* is the same network with the same
 # optimiser, under CBraMod's objective. If flow matching is what matters, it should beat this.
+# The two start from the same weights, so they share the flow's untrained row.
 # The SplitUNets pretrain on windows of 2 s and the rivals on 5 s, and LaBraM's steps and
 # minutes include its tokenizer's. Every model keeps its preset's learning rate.
 #
