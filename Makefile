@@ -1,4 +1,3 @@
-PYTHON ?= python3
 PROFILE ?= demo
 DEVICE ?= auto
 CHAPTERS ?= *
@@ -6,18 +5,34 @@ CHAPTERS ?= *
 BIN ?= .venv/bin
 READY = $(if $(filter .venv/bin,$(BIN)),.venv/installed)
 BUILD = $(BIN)/python -m bfm2.book.build
+# Small networks gain little from a second thread, so each core takes files of its own.
+PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+# Makes the environment $(1) with Python $(2), or with PYTHON if that is given.
+VENV = @python=$(or $(PYTHON),$$(.ci/find-python $(2))) && "$$python" -m venv --clear $(1)
+# If this were set, every kernel and test process would compile torch's source again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: book test publish prose bench study benchmark ship gpu install
+.PHONY: book lint quick test test-node publish prose bench study benchmark ship
+.PHONY: gpu gpu-kit install
 
 book: $(READY)
 	$(BUILD) book --profile $(PROFILE) --device $(DEVICE)
 
-test: $(READY)
+lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+quick: lint
+	$(PYTEST) -m 'not slow and not real_data' tests
+
+test: lint
 	$(BIN)/jupyter-book build . --all -W --keep-going -q
-	$(BIN)/pytest -q --nbval
+	$(PYTEST) --nbval
+
+# The kit and the job, from source, on the older versions that a GPU node has.
+test-node: $(READY) .venv-node/installed
+	BFM2_NODE_PYTHON=.venv-node/bin/python $(BIN)/pytest -q tests/benchmarks -k node
 
 publish: $(READY)
 	$(BUILD) store --chapters '$(CHAPTERS)'
@@ -40,12 +55,21 @@ ship: $(READY)
 	$(BIN)/python -m benchmarks --only bfm2-small
 
 gpu: $(READY)
-	$(BIN)/pytest -q -m cuda
-	$(BIN)/python -m benchmarks --device cuda
+	$(BIN)/python -m benchmarks.gpu --minutes $(or $(MINUTES),60) --out runs/gpu
+
+gpu-kit: $(READY)
+	$(BIN)/python -m benchmarks.gpu.packing
 
 install: $(READY)
 
-.venv/installed: pyproject.toml .ci/constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	$(call VENV,.venv,$$(cat $<))
+
+.venv/installed: .venv/pyvenv.cfg pyproject.toml .ci/constraints.txt
 	.venv/bin/pip install -q --no-compile -c .ci/constraints.txt -e '.[test]'
+	touch $@
+
+.venv-node/installed: .ci/gpu-node.txt
+	$(call VENV,.venv-node,3.12)
+	.venv-node/bin/pip install -q --no-compile -r $<
 	touch $@

@@ -1,37 +1,22 @@
-# conda env create -f environment.yml && conda activate bfm2 && pip install --no-deps -e .
-# conda-forge picks a CUDA build of PyTorch where it finds an NVIDIA driver.
+# conda env create -f environment.yml && conda activate bfm2
 name: bfm2
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11,<3.13
+  - python=3.14 # h5py has no build for 3.15 yet.
   - pip
-  - pytorch=2.13
-  - torchdiffeq
-  - mne-base>=1.9 # The mne package adds a desktop GUI, and holds PyTorch back.
-  - matplotlib-base
-  - numpy
-  - scipy
-  - pandas>=2.2
-  - scikit-learn>=1.6
-  - edfio
-  - filelock
-  - h5py
-  - joblib
-  - lazy-loader
-  - openpyxl
-  - pillow
-  - pooch
-  - python-xxhash
-  - safetensors
-  - tqdm
-  - ipykernel
-  - jupyter-book>=1,<2
-  - jupytext
-  - papermill
-  - nbval
-  - pytest
-  - mypy
-  - ruff
+  # conda-forge is releases behind on torch, torchdiffeq, NumPy and scikit-learn.
   - pip:
-      - playwright # Drives the Chromium that is on the PATH, in the tests.
+      - torch>=2.16
+      - torchdiffeq>=0.2.5
+      - mne>=1.13
+      - numpy>=2.6
+      - scipy>=1.18
+      - matplotlib>=3.11
+      - jupyter-book>=1.0.4,<2 # Version 2 reads neither _config.yml nor _toc.yml.
+      - jupytext>=1.19
+      - papermill>=2.7
+      - nbval>=0.11
+      # bfm2 itself and the rest of its needs, all at the tested versions.
+      - --editable .[test]
+      - --constraint .ci/constraints.txt

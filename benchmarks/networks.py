@@ -41,18 +41,21 @@ CASES: dict[str, list[tuple[str, Shape, int]]] = {
 
 
 def splitunet(device: torch.device) -> list[Row]:
-    peak, rows = peak_flops(device), []
-    for preset, shape, repeats in CASES[device.type]:
-        for work in (STEP, FORWARD):
-            ours, plain = (
-                partial(side, preset, shape, device, work) for side in (_ours, _plain)
-            )
-            row = side_by_side(ours, plain, 5, repeats)
-            row["share_of_peak"] = _flops(preset, shape, work) / row["ours_s"] / peak
-            rows.append(
-                {"case": f"{preset} {shape}, {work}", **row, "peak_gflops": peak / 1e9}
-            )
-    return rows
+    return [
+        compare_splitunet(*case, device, work)
+        for case in CASES[device.type]
+        for work in (STEP, FORWARD)
+    ]
+
+
+def compare_splitunet(
+    preset: str, shape: Shape, repeats: int, device: torch.device, work: str
+) -> Row:
+    peak = peak_flops(device)
+    ours, plain = (partial(f, preset, shape, device, work) for f in (_ours, _plain))
+    row: Row = side_by_side(ours, plain, 5, repeats)
+    row["share_of_peak"] = _flops(preset, shape, work) / row["ours_s"] / peak
+    return {"case": f"{preset} {shape}, {work}", **row, "peak_gflops": peak / 1e9}
 
 
 def _forward(network: Any, shape: Shape, device: torch.device) -> Call:

@@ -4,6 +4,7 @@ import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import cache
 from statistics import median
 from time import perf_counter
 from typing import Any
@@ -52,6 +53,8 @@ def side_by_side(
     with ExitStack() as stack:
         pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in range(2)]
         for pool, setup in zip(pools, (ours, baseline), strict=True):
+            pool.submit(callable, setup)  # Both import at once, and warm up in turn.
+        for pool, setup in zip(pools, (ours, baseline), strict=True):
             pool.submit(_prepare, setup, max(2, repeats)).result()
         turns = [
             [p.submit(_time, repeats).result() for p in pools] for _ in range(rounds)
@@ -62,6 +65,7 @@ def side_by_side(
     return {**times, "ours_mb": ours_mb, "baseline_mb": baseline_mb}
 
 
+@cache
 def peak_flops(device: torch.device) -> float:
     """The fastest that torch multiplies matrices here, by either of two routes."""
     size, dtype = (

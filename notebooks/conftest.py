@@ -10,10 +10,16 @@ import pytest
 RUNS = pytest.StashKey[str]()
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    """pytest-xdist's processes share the folder, so that no model is trained twice."""
+    node.workerinput["runs"] = node.config.stash[RUNS]
+
+
 def pytest_configure(config):
     folder = tempfile.TemporaryDirectory()
     config.add_cleanup(folder.cleanup)
-    config.stash[RUNS] = folder.name
+    config.stash[RUNS] = getattr(config, "workerinput", {}).get("runs", folder.name)
     config.option.nbval_current_env = True
     config.option.nbval_sanitize_with = str(Path(__file__).with_name("sanitize.cfg"))
 

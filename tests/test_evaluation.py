@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.linalg import logm
+from scipy.linalg import expm
 from scipy.stats import mannwhitneyu, pearsonr
 
 from bfm2.data.channels import PAPER_CHANNELS
@@ -84,7 +84,9 @@ def test_riemann_features_are_the_matrix_logarithm():
     waves = np.array([np.sin(2 * np.pi * hz * T) for hz in (9, 10, 11)])
     x = (np.eye(3) + 3 * noise(3, 3)) @ waves
     covariance = np.cov(x, bias=True)
-    expected = logm(covariance + 1e-3 * np.trace(covariance) / 3 * np.eye(3))
-    alpha = riemann_features(x[None]).reshape(5, 6)[2]
-    np.testing.assert_allclose(alpha[[0, 3, 5]], np.diag(expected), atol=1e-6)
-    assert np.linalg.norm(alpha) == pytest.approx(np.linalg.norm(expected))
+    covariance += 1e-3 * np.trace(covariance) / 3 * np.eye(3)
+    upper = np.zeros((3, 3))
+    upper[np.triu_indices(3)] = riemann_features(x[None]).reshape(5, 6)[2]
+    apart = np.triu(upper, 1) / np.sqrt(2)  # Each stands for two of the matrix.
+    logarithm = np.diag(upper.diagonal()) + apart + apart.T
+    np.testing.assert_allclose(expm(logarithm), covariance, atol=1e-6)

@@ -11,19 +11,27 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    strategy:
-      matrix:
-        python: ["3.11", "3.12"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version: "3.12" # For make test-node.
+      - uses: actions/setup-python@v5
+        with:
+          python-version-file: .python-version
       - run: bash .ci/run
-      - if: matrix.python == '3.11'
-        uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v3
         with:
           path: _build/html
+
+  newest-python:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.15"
+      - run: make quick PYTHON=python3.15
 
   publish:
     if: github.event_name == 'push'

@@ -7,21 +7,27 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import product
 from pathlib import Path
 
+import joblib
 import jupytext
 import nbformat
 import papermill
 from nbformat import NotebookNode
+from traitlets.config import Config
 
 from bfm2.book.profiles import PROFILES
+from bfm2.hardware import pick_device
 
 INJECTED = "injected-parameters"
+MOST_AT_ONCE = 4  # Chapters, of about 1.5 GB each.
 
 
 def execute(source: Path, profile: str, device: str) -> NotebookNode:
-    print(f"{source.stem} ({profile})", end=" ", flush=True)
     began, notebook = time.monotonic(), jupytext.read(source)
     # The demo's stored notebooks take no parameters, so that they equal their sources.
     asked = {"profile": profile, "device": device}
@@ -29,11 +35,24 @@ def execute(source: Path, profile: str, device: str) -> NotebookNode:
     parameters = {
         name: value for name, value in asked.items() if value != defaults[name]
     }
+    encrypted = Config(KernelManager=Config(transport_encryption="required"))
     notebook = papermill.execute_notebook(
-        notebook, None, parameters, progress_bar=False
+        notebook, None, parameters, progress_bar=False, config=encrypted
     )
-    print(f"{time.monotonic() - began:.0f} s")
+    print(f"{source.stem} ({profile}) {time.monotonic() - began:.0f} s", flush=True)
     return notebook
+
+
+def execute_all(
+    sources: list[Path], profile: str, device: str
+) -> Iterator[NotebookNode]:
+    """On a CPU several run at once, since small networks gain little from threads."""
+    cores = joblib.cpu_count()
+    on_cpu = pick_device(device).type == "cpu"
+    workers = min(cores, len(sources), MOST_AT_ONCE) if on_cpu else 1
+    os.environ.setdefault("OMP_NUM_THREADS", str(cores // workers))
+    with ProcessPoolExecutor(workers) as pool:
+        yield from pool.map(partial(execute, profile=profile, device=device), sources)
 
 
 def store(notebook: NotebookNode, path: Path) -> None:
@@ -128,8 +147,8 @@ def main() -> None:
         folder, os.environ["CUDA_VISIBLE_DEVICES"] = demo, ""  # As nbval will run it.
     else:
         folder = published
-    for source in sources:
-        notebook = execute(source, asked.profile, asked.device)
+    executed = execute_all(sources, asked.profile, asked.device)
+    for source, notebook in zip(sources, executed, strict=True):
         store(notebook, folder / f"{source.stem}.ipynb")
         if folder == published:
             export_cover(notebook, Path("book/_static/cover.png"))

@@ -12,6 +12,7 @@ import mne
 import pandas as pd
 import pooch
 import torch
+from filelock import FileLock
 from IPython import get_ipython
 from IPython.display import Markdown, display
 
@@ -99,9 +100,10 @@ class Run:
     def cohort(self) -> Path:
         """The simulated cohort's manifest."""
         folder = self.results / "cohort"
-        if not (folder / "manifest.csv").exists():
-            shutil.rmtree(folder, ignore_errors=True)
-            bfm2.simulate_cohort(folder, n_subjects=12, seconds=30)
+        with FileLock(f"{folder}.lock"):
+            if not (folder / "manifest.csv").exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                bfm2.simulate_cohort(folder, n_subjects=12, seconds=30)
         return folder / "manifest.csv"
 
     def split(self, task: str, seconds: float | None = None) -> Split:
@@ -142,9 +144,10 @@ class Run:
             defaults = {"steps": profile.rival_steps}
         options = {"model": family + profile.size, **defaults, **options}
         out = self.folder(family, options, train.identity, validation.identity)
-        model = bfm2.pretrain(
-            train, out, validation=validation, device=self.device, **options
-        )
+        with FileLock(f"{out}.lock"):  # Another chapter may be training it.
+            model = bfm2.pretrain(
+                train, out, validation=validation, device=self.device, **options
+            )
         return model, out
 
     def generator(self) -> tuple[bfm2.Model, Path]:

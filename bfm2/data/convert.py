@@ -126,11 +126,7 @@ def to_epochs(array: Any, preprocessing: Preprocessing) -> mne.EpochsArray:
         )
     info = mne.create_info(names, SFREQ, "eeg")
     info["description"] = _stamp(preprocessing)
-    # MNE 1.13 renamed its standard montage.
-    renamed = "colin27_1005" in mne.channels.get_builtin_montages()
-    montage = mne.channels.make_standard_montage(
-        "colin27_1005" if renamed else "standard_1005"
-    )
+    montage = mne.channels.make_standard_montage("colin27_1005")
     if {*names} & {*montage.ch_names}:
         info.set_montage(montage, on_missing="ignore", verbose="error")
     return mne.EpochsArray(volts, info, verbose="error")

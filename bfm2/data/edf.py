@@ -54,8 +54,8 @@ def open_edf(path: Path) -> Signals:
         first, skip = divmod(start, count)
         size = (-(-stop // count) - first) * starts[-1]
         offset = header.size + first * starts[-1]
-        stored = np.fromfile(path, np.uint8, size, offset=offset)
-        stored = stored.reshape(-1, starts[-1])  # (records, bytes)
+        flat = np.fromfile(path, np.uint8, size, offset=offset)
+        stored = flat.reshape(-1, starts[-1])  # (records, bytes)
         x = np.empty((len(rows), len(stored), count), np.float32)
         for out, row in zip(x, rows, strict=True):
             gain, zero = _calibration(header, row)

@@ -124,7 +124,7 @@ class Job:
         folder = self.recording.file.parent
         for prefix in (folder.resolve(), folder.absolute()):
             text = text.replace(f"{prefix}{os.sep}", "")
-        if isinstance(error, ValueError) and _raised_here(error):
+        if isinstance(error, ValueError | ImportError) and _raised_here(error):
             return text
         return (
             f"it cannot be read ({type(error).__name__}: {text[:200]}). Check that it "

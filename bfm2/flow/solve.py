@@ -33,7 +33,8 @@ def integrate(
     t = torch.as_tensor(times, dtype=x_0.dtype, device=x_0.device)
     options: dict[str, Any]
     if method in ADAPTIVE:
-        options = {"step_t": t[-1:]}  # Land on the end: no training went past it.
+        # Land on the end, which no training went past. Apple's GPUs have no float64.
+        options = {"step_t": t[-1:], "dtype": x_0.dtype}
     elif method not in FIXED_STEP:
         raise ValueError(f"method is {method!r}; use {[*FIXED_STEP, *ADAPTIVE]}.")
     elif steps < 1:

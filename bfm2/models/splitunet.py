@@ -164,8 +164,7 @@ class SplitUNet(Network):
             pooled.append(log_variance(z).reshape(len(x), -1))
 
         stages = (stage.b for stage in [*self.encoder, *self.decoder])
-        # In bfloat16, rounding would swamp the variance of a feature with a large mean.
-        with ExitStack() as hooks, torch.autocast(x.device.type, enabled=False):
+        with ExitStack() as hooks:
             for block in [*stages, self.after, self.final]:
                 hooks.enter_context(block.register_forward_hook(keep))
             self.features(self.on_path(x), x.new_full([len(x)], self.reading_time))

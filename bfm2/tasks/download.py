@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 import pooch
+from filelock import FileLock
 from tqdm import tqdm
 
 REGISTRY = Path(__file__).with_name("registry.tsv")
@@ -34,8 +35,10 @@ def fetch(name: str, folder: Path) -> list[Path]:
         Every file of the data set, including any that the folder lacks.
     """
     rows = registered(name)
-    if not folder.is_dir() or not any(folder.iterdir()):
-        _download(rows, folder)
+    if _is_empty(folder):
+        with FileLock(f"{folder}.lock"):  # Another process may be downloading it.
+            if _is_empty(folder):
+                _download(rows, folder)
     files = [folder / row["file"] for row in rows]
     if not any(file.exists() for file in files):
         raise FileNotFoundError(
@@ -50,6 +53,10 @@ def fetch(name: str, folder: Path) -> list[Path]:
                 f"publisher's. Replace it with {row['url']}"
             )
     return files
+
+
+def _is_empty(folder: Path) -> bool:
+    return not folder.is_dir() or not any(folder.iterdir())
 
 
 def _download(rows: list[dict[str, str]], folder: Path) -> None:

@@ -64,9 +64,13 @@ class Learner:
             # A CUDA graph owns its gradients, so they can be neither summed nor shared.
             graphs = self.device.type == "cuda" and one_pass and processes == 1
             mode = "reduce-overhead" if graphs else None
-            self.compute_loss = torch.compile(
-                self.compute_loss, mode=mode, dynamic=False
+            compiled = torch.compile(self.compute_loss, mode=mode, dynamic=False)
+            # All runs of a process share one count of compiled shapes. Past its limit
+            # of 8, torch would go on uncompiled.
+            unlimited = torch._dynamo.config.patch(
+                recompile_limit=10**6, accumulated_recompile_limit=10**6
             )
+            self.compute_loss = unlimited(lambda *batch: compiled(*batch))
 
     def step(
         self, batches: list[Batch], seeds: list[int], rate_factor: float
@@ -75,8 +79,8 @@ class Learner:
         total = torch.zeros((), device=self.device)
         for batch, seed in zip(batches, seeds, strict=True):
             torch.default_generator.manual_seed(seed)  # For dropout.
-            if self.device.type == "cuda":
-                torch.cuda.manual_seed(seed)
+            if self.device.type != "cpu":
+                torch.get_device_module(self.device).manual_seed(seed)
             with nullcontext() if batch is batches[-1] else self.accumulating():
                 with mixed_precision(self.device):
                     loss = self.compute_loss(*batch) / len(batches)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from bfm2.files import write_tensors
-from bfm2.hardware import describe, reusing_memory
+from bfm2.hardware import can_compile, describe, reusing_memory
 from bfm2.model import Model
 from bfm2.training import run_folder
 from bfm2.training.batches import (
@@ -27,6 +27,8 @@ from bfm2.training.batches import (
 from bfm2.training.learner import Learner
 from bfm2.training.processes import deferred_signals, join_group, mean_over_processes
 from bfm2.training.recipe import Recipe
+
+COMPILE_FROM_STEPS = 5000
 
 
 @dataclass
@@ -61,16 +63,18 @@ def train(
     job = replace(job, steps=int(job.steps))
     folder = Path(out).expanduser() if out else None
     rank, processes = join_group(device)
+    gpus = [] if device.type == "cpu" else [device]
     with (
         run_folder.claim(folder) if folder and rank == 0 else nullcontext(),
-        torch.random.fork_rng([device] if device.type == "cuda" else []),
+        torch.random.fork_rng(gpus, device_type=device.type),
         torch.enable_grad(),
         reusing_memory(device),
     ):
         run = _Run(job, folder, device, rank, processes)
         if run.step < job.steps:
             if compile is None:  # Compiling takes minutes, and gains nothing on a CPU.
-                compile = device.type == "cuda" and job.steps - run.step >= 5000
+                long = job.steps - run.step >= COMPILE_FROM_STEPS
+                compile = long and device.type == "cuda" and can_compile(device)
             run.learner.accelerate(processes, compile, len(run.groups) == 1)
             run.advance(save_every)
         else:

@@ -79,7 +79,8 @@ def pretrain(
     device
         By default a GPU if there is one, where training is in mixed precision.
     compile
-        Whether to use ``torch.compile``; by default, from 5,000 steps on a GPU.
+        Whether to use ``torch.compile``; by default, from 5,000 steps on a GPU
+        where it works.
     save_every
         Seconds between checkpoints.
     **recipe

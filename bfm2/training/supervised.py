@@ -1,17 +1,19 @@
 """From windows to pooled features, predictions and a loss against labels."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
+from scipy.special import softmax
 from sklearn.utils.multiclass import type_of_target
 from torch import Tensor, nn
 
 from bfm2.evaluation.metrics import classification_scores, regression_scores
-from bfm2.hardware import mixed_precision
+from bfm2.hardware import full_precision
 from bfm2.model import Model, Target
 from bfm2.models.heads import HEADS, SEQUENCE_LENGTH
 from bfm2.training.batches import read_rows
@@ -81,7 +83,7 @@ def pooled_passes(
     size = model.network.windows_per_pass(data.shape, model.device)
     for start in range(0, len(data), size):
         x = read_rows(data, slice(start, start + size)).to(model.device)
-        with mixed_precision(model.device):
+        with full_precision(model.device):
             pooled = model.pooled(x, pooling, channels)
         yield pooled
 
@@ -100,10 +102,10 @@ def predictions(model: Model, data: Any, files: np.ndarray) -> np.ndarray:
     runs = passes(data)
     if target.head == "sequence":
         runs = (torch.cat([*passes(data[rows])]) for rows in sequences(files))
-    outputs = torch.cat([model.head(run[None])[0] for run in runs]).double().cpu()
-    if target.classes:
-        return outputs.softmax(1).numpy()
-    return outputs.numpy() * target.sd + target.mean
+    with full_precision(model.device):
+        said = torch.cat([model.head(run[None])[0] for run in runs])
+    outputs = said.cpu().numpy().astype(float)  # Apple's GPUs have no float64.
+    return softmax(outputs, 1) if target.classes else outputs * target.sd + target.mean
 
 
 class Supervised(nn.Module):
@@ -122,7 +124,9 @@ class Supervised(nn.Module):
 
     def forward(self, x: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
         if x.ndim == 4:  # (runs, windows, channels, samples)
-            pooled = self.model.pooled(x.flatten(0, 1), HEADS[self.target.head])
+            # A frozen network gives the features that it would give to embed.
+            with full_precision(x.device) if self.frozen else nullcontext():
+                pooled = self.model.pooled(x.flatten(0, 1), HEADS[self.target.head])
             x = pooled.unflatten(0, x.shape[:2])
         said = self.model.head(x).flatten(0, 1).float()
         if not self.target.classes:

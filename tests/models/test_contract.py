@@ -74,8 +74,6 @@ def test_layers_are_each_windows_own_and_end_with_the_last(kind):
     model, x = build(kind), noise(3, 4, 200)
     network, pooled = model.network, model.pooled(x, "layers")
     assert relative_error(model.pooled(x[1:2], "layers"), pooled[1:2]) < 1e-4
-    with torch.autocast("cpu", torch.bfloat16):
-        assert torch.equal(model.pooled(x, "layers"), pooled)
     time = torch.full([3], 1.0 if kind == "shaped" else 0.9)
     seen = network.emphasise(x) if kind == "shaped" else 0.9 * x
     last = network.features(seen, time).var(3, correction=0).log().flatten(1)

@@ -3,15 +3,17 @@
 import datetime
 import pickle
 import struct
+import sys
 
 import edfio
-import h5py
 import numpy as np
 import openpyxl
 import pytest
 from planted_eeg import REF19, TEMPLE_LABELS, assert_planted, plant, write_edf
 from scipy.io import savemat
 
+from bfm2 import prepare
+from bfm2.data.recordings import Recording
 from bfm2.tasks import TASKS, load, montages
 from bfm2.tasks.readers import gait
 
@@ -207,6 +209,8 @@ def test_shu_mi(tmp_path, run):
 
 
 def test_bcic2020_3(tmp_path, run):
+    h5py = pytest.importorskip("h5py")
+
     def epochs(labels):  # 795 samples, of which the first 27 are not wanted
         uv = trials(montages.ACTICAP, 256, 795 / 256, labels)
         uv[..., :27] = 0
@@ -233,6 +237,14 @@ def test_bcic2020_3(tmp_path, run):
     check(bcic, [2, 4, 4, 0, 2, 1, 3], ["bcic2020-3-02"] * 3)
     labels = [part.table["label"].tolist() for part in bcic.published_split()]
     assert labels == [[4, 0, 2], [1, 3], [2, 4]]
+
+
+def test_without_h5py_its_one_reader_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    file = made(tmp_path / "Test set/Data_Sample02.mat")
+    file.write_bytes(b"MATLAB 7.3")
+    with pytest.raises(ValueError, match=r"mat: MATLAB 7.3 .* pip install h5py"):
+        prepare(Recording(file, read=TASKS["bcic2020-3"].read), tmp_path / "out")
 
 
 def test_seed_vig(tmp_path, run):

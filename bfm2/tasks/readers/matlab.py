@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import h5py
 import mne
 import numpy as np
 import pandas as pd
@@ -46,8 +45,7 @@ def shu_mi_spans(file: Path) -> Spans:
 def read_bcic2020_3(file: Path) -> mne.BaseEpochs:
     """Read the last 3 s of each trial."""
     if file.parent.name == "Test set":
-        with h5py.File(file) as content:
-            uv = content["epo_test/x"][:]
+        uv = _hdf5(file, "epo_test/x")
     else:
         uv = _epo(file)[4].T
     return as_trials(uv[..., -768:], montages.ACTICAP, 256)
@@ -77,6 +75,18 @@ def seed_vig_spans(file: Path) -> Spans:
 def _variable(file: Path, name: str) -> Any:
     with file.open("rb") as stream:
         return loadmat(stream, variable_names=[name], simplify_cells=True)[name]
+
+
+def _hdf5(file: Path, name: str) -> np.ndarray:
+    try:
+        import h5py
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError(
+            "MATLAB 7.3 files need h5py. Run pip install h5py, on Python 3.14 if it "
+            "has no build for yours."
+        ) from None
+    with h5py.File(file) as content:
+        return content[name][:]
 
 
 def _fields(struct: dict[str, Any]) -> list[Any]:

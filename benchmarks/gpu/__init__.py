@@ -1,0 +1,1 @@
+"""One job for a GPU node that has no network: ``python -m benchmarks.gpu --help``."""
