@@ -4,15 +4,19 @@ CHAPTERS ?= *
 # To use an environment of your own, such as conda's: make test BIN=$CONDA_PREFIX/bin
 BIN ?= .venv/bin
 READY = $(if $(filter .venv/bin,$(BIN)),.venv/installed)
-BUILD = $(BIN)/python -m bfm2.book.build
+# glibc hands large tensors back to the system, so each step would fault them in again.
+KEEP_MEMORY = MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4000000000
+BUILD = $(KEEP_MEMORY) $(BIN)/python -m book.scaffolding.build
+EXPERIMENT = $(KEEP_MEMORY) $(BIN)/python -m experiments
 # Small networks gain little from a second thread, so each core takes files of its own.
-PYTEST = OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+PYTEST = $(KEEP_MEMORY) OMP_NUM_THREADS=1 $(BIN)/pytest -q \
+	-n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 # Makes the environment $(1) with Python $(2), or with PYTHON if that is given.
 VENV = @python=$(or $(PYTHON),$$(.ci/find-python $(2))) && "$$python" -m venv --clear $(1)
 # If this were set, every kernel and test process would compile torch's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: book lint quick test test-node publish prose bench study benchmark ship
+.PHONY: book lint quick test test-node publish prose timings recipes transfer ship
 .PHONY: gpu gpu-kit install
 
 book: $(READY)
@@ -42,17 +46,17 @@ publish: $(READY)
 prose: $(READY)
 	$(BUILD) prose
 
-bench: $(READY)
-	$(BIN)/python -m benchmarks --device cpu
+timings: $(READY)
+	$(BIN)/python -m benchmarks --device $(patsubst auto,cpu,$(DEVICE))
 
-study: $(READY)
-	$(BIN)/python -m benchmarks --device $(DEVICE) --only recipes solvers pairing
+recipes: $(READY)
+	$(EXPERIMENT).recipes --device $(DEVICE)
 
-benchmark: $(READY)
-	$(BIN)/python -m benchmarks.transfer --device $(DEVICE) $(if $(MINUTES),--minutes $(MINUTES))
+transfer: $(READY)
+	$(EXPERIMENT).transfer --device $(DEVICE) $(if $(MINUTES),--minutes $(MINUTES))
 
 ship: $(READY)
-	$(BIN)/python -m benchmarks --only bfm2-small
+	$(EXPERIMENT).ship
 
 gpu: $(READY)
 	$(BIN)/python -m benchmarks.gpu --minutes $(or $(MINUTES),60) --out runs/gpu

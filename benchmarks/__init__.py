@@ -1,1 +1,1 @@
-"""Speed measured beside the untuned baselines: ``python -m benchmarks``."""
+"""Timings beside the untuned baselines (``python -m benchmarks``), and the GPU job."""

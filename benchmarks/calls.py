@@ -23,7 +23,7 @@ from bfm2.models.labram_channels import ROWS
 SIZES = [(4, 1, 64), (19, 5, 64), (64, 1, 64), (19, 30, 16), (19, 5, 640)]
 
 
-def run(device: torch.device) -> list[dict[str, Any]]:
+def measure(device: torch.device) -> list[dict[str, Any]]:
     """One row a call, with its seconds at each size."""
     _time_all(4, 1, 16, device)  # Imports and first-call costs.
     columns = {f"{n} × {c} ch × {s} s": _time_all(c, s, n, device) for c, s, n in SIZES}

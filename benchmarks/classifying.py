@@ -8,22 +8,27 @@ from typing import Any
 import numpy as np
 import torch
 from sklearn.linear_model import RidgeClassifier
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import bfm2
 from benchmarks.timing import seconds
-from bfm2.evaluation.probe import PENALTIES, fit_probe
+from bfm2.benchmarking.baselines import BASELINES
+from bfm2.benchmarking.probe import PENALTIES, fit_probe
 
 
-def run(device: torch.device) -> list[dict[str, Any]]:
+def measure(device: torch.device) -> list[dict[str, Any]]:
+    cases = {
+        "Tuning a probe, 300 windows × 100 features": _tuning(300, 100),
+        "Tuning a probe, 1,400 windows × 4,000 features": _tuning(1400, 4000),
+    }
     with TemporaryDirectory() as folder:
-        cohort = bfm2.simulate_cohort(f"{folder}/edf", n_subjects=10, seconds=8)
-        windows = bfm2.prepare(cohort, f"{folder}/windows", seconds=2)
-        cases = {
-            "Tuning a probe, 300 windows × 100 features": _tuning(300, 100),
-            "Tuning a probe, 1,400 windows × 4,000 features": _tuning(1400, 4000),
-            "Five folds of `Classifier()`, 80 windows of 2 s": _folds(windows),
-        }
+        for length in (8, 40):
+            cohort = bfm2.simulate_cohort(f"{folder}/{length}", 10, seconds=length)
+            windows = bfm2.prepare(cohort, f"{folder}/windows-{length}", seconds=2)
+            case = f"Five folds of `Classifier()`, {len(windows)} windows of 2 s"
+            cases[case] = _folds(windows)
         return [{"case": case, **_in_turns(*calls)} for case, calls in cases.items()]
 
 
@@ -35,8 +40,7 @@ def _in_turns(*calls: Callable[[], Any]) -> dict[str, float]:
 def _tuning(n: int, size: int) -> list[Callable[[], Any]]:
     x = np.random.default_rng(0).standard_normal((n, size), np.float32)
     y, people = np.arange(n) % 2, np.arange(n) * 30 // n
-    ridge = RidgeClassifier(class_weight="balanced")
-    search = GridSearchCV(ridge, {"alpha": PENALTIES * x.size}, cv=GroupKFold(5))
+    search = _search(x.size)
     return [
         partial(fit_probe, [x], y, people),
         partial(search.fit, x, y, groups=people),
@@ -48,6 +52,18 @@ def _folds(windows: bfm2.Windows) -> list[Callable[[], Any]]:
         with TemporaryDirectory() as out:
             bfm2.benchmark({"model": "bfm2-small"}, windows, out, folds=5, repeats=1)
 
-    y, people = windows.table["label"], windows.table["subject"]
-    options = {"groups": people, "cv": GroupKFold(5)}
-    return [ours, partial(cross_val_score, bfm2.Classifier(), windows, y, **options)]
+    def embedding_once() -> None:
+        features = [bfm2.embed("bfm2-small", windows)]
+        x = np.hstack(features + [f(windows.data) for f in BASELINES["plain"]])
+        y, people = windows.table["label"], windows.table["subject"]
+        tuned = make_pipeline(StandardScaler(), _search(x.size))
+        for train, test in GroupKFold(5).split(x, y, people):
+            tuned.fit(x[train], y[train], gridsearchcv__groups=people[train])
+            tuned.score(x[test], y[test])
+
+    return [ours, embedding_once]
+
+
+def _search(scale: int) -> GridSearchCV:
+    ridge = RidgeClassifier(class_weight="balanced")
+    return GridSearchCV(ridge, {"alpha": PENALTIES * scale}, cv=GroupKFold(5))

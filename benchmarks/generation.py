@@ -15,7 +15,7 @@ from bfm2.data.convert import to_epochs
 SETTINGS = bfm2.Preprocessing(seconds=5)
 
 
-def run(device: torch.device) -> list[dict[str, Any]]:
+def measure(device: torch.device) -> list[dict[str, Any]]:
     cases: dict[str, Any] = {
         "sample 4 × 5 s: shaped against the paper's recipe": [
             partial(_sampling, family) for family in ("shaped", "splitunet")

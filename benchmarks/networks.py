@@ -1,7 +1,6 @@
 """SplitUNet beside the untuned yardstick, and the rivals beside braindecode's."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
 from importlib.util import find_spec
@@ -15,19 +14,18 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import bfm2
 from benchmarks.timing import peak_flops, side_by_side
-from benchmarks.yardstick.plain_splitunet import PlainSplitUNet
+from benchmarks.yardstick.standard_splitunet import StandardSplitUNet
+from bfm2._base.devices import mixed_precision
+from bfm2.checkpoint.presets import PRESETS
 from bfm2.data.channels import PAPER_CHANNELS
-from bfm2.flow.matching import FlowMatching
-from bfm2.hardware import mixed_precision, reusing_memory
-from bfm2.presets import PRESETS
 from bfm2.training.batches import prefetch
+from bfm2.training.flow_matching import FlowMatching
 from bfm2.training.learner import Learner
 
 Row = dict[str, Any]
 Shape = tuple[int, int, int]
 Call = Callable[[], Any]
 STEP, FORWARD = "training step", "forward pass"
-_KEPT_OPEN = ExitStack()  # For the life of a timing process.
 
 # A preset, the input's shape, and how many calls make one turn.
 CASES: dict[str, list[tuple[str, Shape, int]]] = {
@@ -52,8 +50,10 @@ def compare_splitunet(
     preset: str, shape: Shape, repeats: int, device: torch.device, work: str
 ) -> Row:
     peak = peak_flops(device)
-    ours, plain = (partial(f, preset, shape, device, work) for f in (_ours, _plain))
-    row: Row = side_by_side(ours, plain, 5, repeats)
+    ours, standard = (
+        partial(f, preset, shape, device, work) for f in (_ours, _standard)
+    )
+    row: Row = side_by_side(ours, standard, 5, repeats)
     row["share_of_peak"] = _flops(preset, shape, work) / row["ours_s"] / peak
     return {"case": f"{preset} {shape}, {work}", **row, "peak_gflops": peak / 1e9}
 
@@ -75,7 +75,6 @@ def _ours(preset: str, shape: Shape, device: torch.device, work: str) -> Call:
     )
     learner, steps = Learner(objective, bfm2.Recipe(), device), count()
     learner.accelerate(1, compile=device.type == "cuda", one_pass=True)
-    _KEPT_OPEN.enter_context(reusing_memory(device))
     batches = prefetch(lambda _: [objective.draw(x_1, source)], range(10**6), device)
 
     def step() -> None:
@@ -86,9 +85,9 @@ def _ours(preset: str, shape: Shape, device: torch.device, work: str) -> Call:
     return step
 
 
-def _plain(preset: str, shape: Shape, device: torch.device, work: str) -> Call:
+def _standard(preset: str, shape: Shape, device: torch.device, work: str) -> Call:
     """The same step as a researcher would first write it."""
-    network = PlainSplitUNet(**PRESETS[preset].settings).to(device)
+    network = StandardSplitUNet(**PRESETS[preset].settings).to(device)
     if work == FORWARD:
         return _forward(network, shape, device)
     adam = torch.optim.Adam(network.parameters(), 8e-5, (0.9, 0.99))

@@ -1,4 +1,4 @@
-"""Time ``bfm2.prepare`` beside plain MNE, across processes, and on a day of EEG.
+"""Time ``bfm2.prepare`` beside MNE, across processes, and on a day of EEG.
 
 It needs about 8 GB of temporary disk.
 Our times include hashing the files and writing the store; the baseline does neither.
@@ -20,7 +20,7 @@ import edfio
 import numpy as np
 
 from benchmarks.memory import peak_megabytes
-from benchmarks.yardstick.plain_preprocess import plain_windows
+from benchmarks.yardstick.mne_preprocess import mne_windows
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.data.prepare import prepare
 
@@ -28,10 +28,10 @@ Row = dict[str, Any]
 CHANNELS_64 = (*PAPER_CHANNELS, *(f"E{number}" for number in range(45)))
 
 
-def run(repeats: int = 3, hours: float = 24) -> list[Row]:
+def measure(repeats: int = 3, hours: float = 24) -> list[Row]:
     """Return one row a case, with median seconds and ``ratio = baseline_s / ours_s``.
 
-    The baseline is plain MNE, unless the case names another.
+    The baseline is MNE, unless the case names another.
     """
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -77,7 +77,7 @@ def _against_mne(
     def baseline() -> float:
         start = perf_counter()
         for file in files:
-            plain_windows(file, labels, mains_hz=50, seconds=5)
+            mne_windows(file, labels, mains_hz=50, seconds=5)
         return perf_counter() - start
 
     return _compare(case, partial(_time_prepare, files, out), baseline, repeats)

@@ -38,11 +38,11 @@ import pandas as pd
 from scipy.signal import welch
 
 import bfm2
-from bfm2.book import plots, show
-from bfm2.book.run import start
 from bfm2.data.channels import PAPER_CHANNELS, canonical
 from bfm2.data.convert import to_epochs
 from bfm2.data.filtering import frequency_response, resample_and_filter
+from book.scaffolding import plots, show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 

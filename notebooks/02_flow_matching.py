@@ -30,11 +30,12 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import nn
 
-from bfm2.book import plots, show
-from bfm2.book.run import start
 from bfm2.flow.coupling import ot_permutation, transport_cost
-from bfm2.flow.matching import FlowMatching, straight_path, velocity_loss
+from bfm2.flow.matching import straight_path, velocity_loss
 from bfm2.flow.solve import integrate
+from bfm2.training.flow_matching import FlowMatching
+from book.scaffolding import plots, show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 

@@ -34,10 +34,10 @@ import torch.nn.functional as F
 from matplotlib.patches import Patch
 
 import bfm2
-from bfm2.book import plots, show
-from bfm2.book.run import start
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.models.layers import Conv, LinearAttention, ResidualBlock, SplitConv
+from book.scaffolding import plots, show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 generator = torch.manual_seed(0)

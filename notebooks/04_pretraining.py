@@ -26,13 +26,13 @@ import pandas as pd
 import torch
 
 import bfm2
-from bfm2.book import plots, show
-from bfm2.book.run import start
 from bfm2.evaluation.spectra import band_powers
-from bfm2.flow.arc import ArcMatching, arc_path
-from bfm2.flow.matching import straight_path, velocity_loss
-from bfm2.sampling import shaped_prior
+from bfm2.flow.matching import arc_path, straight_path, velocity_loss
+from bfm2.generation.sampling import shaped_prior
+from bfm2.training.flow_matching import ArcMatching
 from bfm2.training.learner import Learner
+from book.scaffolding import plots, show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 

@@ -27,9 +27,9 @@ import pandas as pd
 from sklearn.metrics import ConfusionMatrixDisplay, balanced_accuracy_score, roc_curve
 
 import bfm2
-from bfm2.book import plots, show
-from bfm2.book.run import start
 from bfm2.evaluation.metrics import classification_scores
+from book.scaffolding import plots, show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 

@@ -28,13 +28,13 @@ import pandas as pd
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import bfm2
-from bfm2.book import plots, show
-from bfm2.book.run import start
 from bfm2.data.channels import canonical
 from bfm2.data.convert import to_epochs
 from bfm2.evaluation.quality import band_power_w1, pattern_scores, quality_table
 from bfm2.flow.solve import FIXED_STEP, integrate
-from bfm2.sampling import trajectories
+from bfm2.generation.sampling import trajectories
+from book.scaffolding import plots, show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 

@@ -35,8 +35,8 @@ import pandas as pd
 from IPython.display import HTML, display
 
 import bfm2
-from bfm2.book import plots, show
-from bfm2.book.run import start
+from book.scaffolding import plots, show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 

@@ -34,8 +34,8 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 import bfm2
-from bfm2.book import show
-from bfm2.book.run import start
+from book.scaffolding import show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 

@@ -30,11 +30,11 @@ import torch
 from matplotlib.colors import ListedColormap
 
 import bfm2
-from bfm2.book import plots, show
-from bfm2.book.run import start
 from bfm2.models.labram import Block
-from bfm2.models.masked import CodePrediction
 from bfm2.models.tokenizer import Codebook, Tokenizer, spectrum_targets
+from bfm2.training.masked import CodePrediction
+from book.scaffolding import plots, show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 generator = torch.manual_seed(0)

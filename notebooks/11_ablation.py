@@ -33,9 +33,9 @@ import pandas as pd
 from sklearn.metrics import balanced_accuracy_score
 
 import bfm2
-from bfm2.book import plots, show
-from bfm2.book.run import start
 from bfm2.evaluation.quality import quality_table
+from book.scaffolding import plots, show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 

@@ -33,8 +33,8 @@ import numpy as np
 import pandas as pd
 
 import bfm2
-from bfm2.book import plots, show
-from bfm2.book.run import start
+from book.scaffolding import plots, show
+from book.scaffolding.chapter import start
 
 run = start(profile, device, steps, batch_size)
 

@@ -15,7 +15,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 
 def test_the_source_is_python_3_12():
     """ruff and mypy hold the names to 3.12, and make test-node runs it."""
-    for folder in ("bfm2", "benchmarks", "tests"):
+    for folder in ("bfm2", "benchmarks", "book", "experiments", "tests"):
         for path in (ROOT / folder).rglob("*.py"):
             ast.parse(path.read_bytes(), path, feature_version=(3, 12))
     with pytest.raises(SyntaxError):

@@ -1,5 +1,7 @@
 """Small windows with a known answer, made in memory."""
 
+import os
+
 import numpy as np
 import pandas as pd
 
@@ -37,3 +39,13 @@ def relative_error(ours, theirs):
     ours, theirs = (np.asarray(getattr(a, "data", a)) for a in (ours, theirs))
     assert ours.shape == theirs.shape
     return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+
+
+def footprint(folder):
+    """Returns a call that lists what was written since, be it only a lock."""
+    for lock in [*folder.rglob("*.lock")]:
+        lock.unlink()
+    paths = [folder, *folder.rglob("*")]
+    for path in paths:
+        os.utime(path, (0, 0))
+    return lambda: [path for path in paths if path.stat().st_mtime]

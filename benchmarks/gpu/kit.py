@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import bfm2
-from bfm2.data.hashing import digest_files
+from bfm2._base.hashing import digest_files
 
 SETTINGS = bfm2.Preprocessing(seconds=5, mains_hz=50)
 #: Samples are rounded to this many units of 100 µV. MAT and Mumtaz have coarser noise.

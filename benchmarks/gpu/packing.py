@@ -18,7 +18,7 @@ import pandas as pd
 import bfm2
 from benchmarks.gpu.kit import RESOLUTION, SAMPLES, TABLE, encode
 from benchmarks.gpu.plan import KIT, ROOT
-from bfm2.files import write_whole
+from bfm2._base.files import write_whole
 
 PART_BYTES = 30_000_000
 #: The library's needs beyond .ci/gpu-node.txt, with their own.

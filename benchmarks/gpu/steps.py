@@ -16,10 +16,11 @@ import bfm2
 from benchmarks.gpu.kit import Cohorts, open_kit
 from benchmarks.gpu.plan import Node
 from benchmarks.networks import STEP, compare_splitunet
-from bfm2.book import plots
-from bfm2.files import to_json
-from bfm2.hardware import describe, pick_device
-from bfm2.training.run_folder import LOSSES_FILE, software
+from bfm2._base.devices import describe, pick_device
+from bfm2._base.files import to_json
+from bfm2._base.versions import software
+from bfm2.training.run_folder import LOSSES_FILE
+from book.scaffolding import plots
 
 Result = dict[str, Any]
 TARGET_RATIO = 3
@@ -140,7 +141,7 @@ def scores(node: Node) -> Result:
     """Frozen features, cross-validated on people whom the network has not seen."""
     cohorts, model = _cohorts(node), bfm2.load(node.out, node.device)
     untrained = bfm2.untrained(SIZES[node.device].preset).to(node.device)
-    models = {
+    models: dict[str, bfm2.Classifier | str] = {
         "pretrained": bfm2.Classifier(model, plain=False),
         "untrained": bfm2.Classifier(untrained, plain=False),
         "pretrained and plain": bfm2.Classifier(model),

@@ -10,16 +10,16 @@ import pandas as pd
 
 from bfm2.data.windows import Windows
 from bfm2.evaluation.splits import grouped_folds, hold_out, subject_groups
-from bfm2.tasks.benchmark import Benchmark, without_copies
+from bfm2.tasks.loading import Benchmark, without_copies
 
 LABEL_SHARES = (0.125, 0.25, 0.5)
 
 
-class Trial(NamedTuple):
-    """One fit and its test. The trials of a ``run`` test no window twice."""
+class Fold(NamedTuple):
+    """One fit and its test. The folds of a ``repeat`` test no window twice."""
 
     track: str
-    run: int
+    repeat: int
     train: Windows
     test: Windows
     validation: Windows | None = None
@@ -27,7 +27,7 @@ class Trial(NamedTuple):
 
 @dataclass
 class Design:
-    """A task's trials. Their tables gain ``person``, and ``row`` of ``windows``."""
+    """A task's folds. Their tables gain ``person``, and ``row`` of ``windows``."""
 
     task: Benchmark | Windows
     folds: int
@@ -45,7 +45,7 @@ class Design:
 
     @cached_property
     def windows(self) -> Windows:
-        """Each window that a trial can hold, once."""
+        """Each window that a fold can hold, once."""
         windows = without_copies(self.with_copies)
         return replace(windows, table=windows.table.assign(row=range(len(windows))))
 
@@ -54,8 +54,8 @@ class Design:
         """Whether the label belongs to the person, as a diagnosis does."""
         return self.windows.table.groupby("person")["label"].nunique().max() == 1
 
-    def trials(self, track: str) -> list[Trial]:
-        makers: dict[str, Callable[[], Iterator[Trial]]] = {
+    def divide(self, track: str) -> list[Fold]:
+        makers: dict[str, Callable[[], Iterator[Fold]]] = {
             "grouped": self._grouped,
             "published": self._published,
             "labels": self._fewer_labels,
@@ -76,31 +76,31 @@ class Design:
         )
         return self.windows[ours.isin(theirs)]
 
-    def _grouped(self, track: str = "grouped") -> Iterator[Trial]:
+    def _grouped(self, track: str = "grouped") -> Iterator[Fold]:
         for repeat in range(self.repeats):
             for train, test in grouped_folds(self.with_copies, self.folds, repeat):
-                yield Trial(track, repeat, self._within(train), self._within(test))
+                yield Fold(track, repeat, self._within(train), self._within(test))
 
-    def _published(self) -> Iterator[Trial]:
+    def _published(self) -> Iterator[Fold]:
         if isinstance(self.task, Windows):
             raise ValueError("Only a task from bfm2.tasks.load has a published split.")
         train, validation, test = map(self._within, self.task.published_split())
         for seed in range(self.seeds):
-            yield Trial("published", seed, train, test, validation)
+            yield Fold("published", seed, train, test, validation)
 
-    def _fewer_labels(self) -> Iterator[Trial]:
+    def _fewer_labels(self) -> Iterator[Fold]:
         for share in LABEL_SHARES:
-            for seed, trial in enumerate(self._grouped(f"labels {share}")):
-                yield trial._replace(train=hold_out(trial.train, share, seed)[1])
+            for seed, fold in enumerate(self._grouped(f"labels {share}")):
+                yield fold._replace(train=hold_out(fold.train, share, seed)[1])
 
-    def _permuted(self) -> Iterator[Trial]:
-        for trial in self._grouped("permuted"):
-            labels = self._false_labels(trial.run)
+    def _permuted(self) -> Iterator[Fold]:
+        for fold in self._grouped("permuted"):
+            labels = self._false_labels(fold.repeat)
             train, test = (
                 _relabelled(part, labels[part.table["row"]])
-                for part in (trial.train, trial.test)
+                for part in (fold.train, fold.test)
             )
-            yield trial._replace(train=train, test=test)
+            yield fold._replace(train=train, test=test)
 
     def _false_labels(self, seed: int) -> np.ndarray:
         """Wrong, but as steady within a person as the true ones, so a leak shows."""
@@ -117,11 +117,11 @@ class Design:
             labels[rows] = rng.permutation(names)[codes]
         return labels
 
-    def _identity(self) -> Iterator[Trial]:
+    def _identity(self) -> Iterator[Fold]:
         people = self.windows.table["person"]
         named, by_person = _relabelled(self.windows, people), people.groupby(people)
         early = by_person.cumcount() < by_person.transform("size") / 2
-        yield Trial("identity", 0, named[early], named[~early])
+        yield Fold("identity", 0, named[early], named[~early])
 
 
 def _relabelled(windows: Windows, labels: np.ndarray | pd.Series) -> Windows:

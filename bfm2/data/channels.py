@@ -44,27 +44,21 @@ def canonical(label: str) -> str:
     return f"{site}-{reference}" if bipolar else site
 
 
+def newer_name(name: str) -> str:
+    """A canonical name as the 10-10 system spells it: F7-T3 becomes F7-T7."""
+    newer = {older: new for new, older in _SYNONYMS.items()}
+    return "-".join(newer.get(site, site) for site in name.split("-"))
+
+
 def find_channels(
     wanted: Sequence[str],
     labels: Sequence[str],
     identical: Callable[[int, int], bool] = lambda first, second: False,
 ) -> list[Derivation]:
-    """Find each wanted channel among the labels of a recording.
+    """Find each wanted electrode ("Fp1") or pair ("Fp1-F7") among a recording's labels.
 
-    Parameters
-    ----------
-    wanted
-        Electrodes (``"Fp1"``) or bipolar channels (``"Fp1-F7"``). A bipolar channel is
-        used as stored, or else derived from two electrodes with the same reference.
-    labels
-        The labels as the recording spells them.
-    identical
-        Tells whether two signals, by position, hold the same samples.
-
-    Raises
-    ------
-    ValueError
-        If a channel is missing, or two different signals both claim its name.
+    A pair is used as stored, or else derived from two electrodes with one reference.
+    Two labels may name one channel only if their rows are ``identical``.
     """
     stored: dict[str, list[int]] = {}
     for row, label in enumerate(labels):

@@ -4,62 +4,50 @@ import json
 import logging
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import mne
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from bfm2.data.channels import find_channels
+from bfm2._base import SFREQ, UNIT_VOLTS, Json, WindowArray
+from bfm2.data.channels import Derivation, find_channels
 from bfm2.data.cutting import TOO_LARGE
+from bfm2.data.entries import blank_entry
 from bfm2.data.formats import EPOCHS_SUFFIXES, MneData
-from bfm2.data.jobs import list_jobs
+from bfm2.data.preparation import list_preparations
 from bfm2.data.recordings import ARRAY_REFUSED
-from bfm2.data.windows import (
-    SFREQ,
-    UNIT_VOLTS,
-    LazyWindows,
-    Preprocessing,
-    Windows,
-    derive,
-)
+from bfm2.data.windows import LazyWindows, Preprocessing, Windows, derive
 
 logger = logging.getLogger("bfm2")
 STAMP = "Preprocessed by bfm2: "
 
+#: What a model can be applied to. scikit-learn hands over a fold of Epochs as a list.
+type EEG = Windows | MneData | str | Path | list[mne.BaseEpochs]
+
 
 def to_array(
-    source: Windows | MneData | str | Path | list[mne.BaseEpochs],
+    source: EEG,
     preprocessing: Preprocessing,
     seconds: float | None = None,
-) -> Any:
-    """Return EEG in the channels, rate, band and units that a model was trained on.
+) -> WindowArray:
+    """EEG in a model's channels, rate, band and units, as float32 windows.
 
-    Parameters
-    ----------
-    source
-        Windows keep their length and filters, and only their channels are matched.
-        A Raw or a file is cut just as :func:`bfm2.prepare` would cut it, without
-        windows at gaps or BAD annotations. Epochs give one window each,
-        without a last sample that lies just past a whole second. Those
-        from :func:`to_epochs` are not filtered again.
-    preprocessing
-        The model's settings.
-    seconds
-        The length of the windows cut from a Raw or a file, if not the model's.
-
-    Returns
-    -------
-    (n_windows, n_channels, n_times) float32 at 200 Hz, in units of 100 µV. From
-    Windows it is read only as it is indexed.
+    Windows keep their length and filters, and are read only as they are indexed.
+    A Raw or a file is cut as :func:`bfm2.prepare` would, into ``seconds`` if given.
+    Epochs give one window each, without a last sample that lies just past a whole
+    second. Those from :func:`to_epochs` are not filtered again.
     """
     if isinstance(source, Windows):
         if source.channels == preprocessing.channels:
             return source.data
         found = _find("The windows", preprocessing, source.channels)
         return LazyWindows(source.data, np.arange(len(source)), found)
-    if _is_epochs_list(source):  # As scikit-learn hands over a fold of Epochs.
+    if _is_epochs_list(source):
         return np.concatenate([to_array(epochs, preprocessing) for epochs in source])
     if not isinstance(source, MneData | str | Path):
         raise TypeError(
@@ -82,41 +70,55 @@ def to_array(
     if seconds is not None:
         preprocessing = replace(preprocessing, seconds=seconds)
 
-    job, *others = list_jobs(source, preprocessing)
+    one, *others = list_preparations(source, preprocessing)
     if others:
         raise ValueError(
             f"{source} holds several recordings. Pass it to bfm2.prepare first, whose "
             "table says which window is whose."
         )
-    entry = job.blank_entry()
+    entry = blank_entry(one.name, None)
     try:
-        blocks = list(job.windows(entry))
+        blocks = list(one.windows(entry))
     except Exception as error:
-        raise ValueError(f"{job.name}: {job.explain(error)}") from error
+        raise ValueError(f"{one.name}: {one.explain(error)}") from error
     if not blocks:
         raise ValueError(
-            f"{job.name}: it has no stretch of {preprocessing.seconds:g} s without a "
+            f"{one.name}: it has no stretch of {preprocessing.seconds:g} s without a "
             "gap or a BAD annotation. Pass fewer seconds."
         )
     # There is no report here, so say what one would have said.
     faults = Counter(flaw for flaw in entry["flaws"] if flaw not in ("", TOO_LARGE))
     for fault, count in faults.items():
-        logger.warning("%s: %d windows are flawed (%s).", job.name, count, fault)
+        logger.warning("%s: %d windows are flawed (%s).", one.name, count, fault)
     for reason, count in entry["dropped"].items():
-        logger.warning("%s: %d windows were left out (%s).", job.name, count, reason)
+        logger.warning("%s: %d windows were left out (%s).", one.name, count, reason)
     return np.concatenate(blocks)
 
 
-def to_epochs(array: Any, preprocessing: Preprocessing) -> mne.EpochsArray:
-    """Return windows as MNE Epochs in volts, with positions for known electrodes.
+def to_windows(
+    source: EEG, wanted: Preprocessing, y: ArrayLike | None = None
+) -> Windows:
+    """:func:`to_array` with a table, which has the labels ``y`` if they are given."""
+    data = to_array(source, wanted)
+    wanted = replace(wanted, seconds=data.shape[-1] / SFREQ)
+    if isinstance(source, Windows):
+        windows = replace(source, data=data, preprocessing=wanted)
+    else:
+        blank = {"file": "", "onset": 0} | dict.fromkeys(["subject", "recording"])
+        table = pd.DataFrame(blank, range(len(data)))
+        windows = Windows(data, wanted, table, pd.DataFrame(), "")
+    if y is None:
+        return windows
+    if missing := pd.isna(np.array(y, object)).sum():
+        raise ValueError(f"{missing} of {np.size(y)} windows have no label.")
+    if len(y := np.asarray(y)) != len(data):
+        raise ValueError(f"There are {len(data)} windows but {len(y)} labels.")
+    labels = y.tolist() if y.ndim == 1 else [*map(tuple, y.tolist())]
+    return replace(windows, table=windows.table.assign(label=labels))
 
-    Parameters
-    ----------
-    array
-        (n_windows, n_channels, n_times) at 200 Hz, in units of 100 µV.
-    preprocessing
-        The settings that name its channels and filters.
-    """
+
+def to_epochs(array: WindowArray, preprocessing: Preprocessing) -> mne.EpochsArray:
+    """Windows as MNE Epochs in volts, with positions for known electrodes."""
     volts = np.asarray(array, np.float64) * UNIT_VOLTS
     names = list(preprocessing.channels)
     if volts.ndim != 3 or volts.shape[1] != len(names):
@@ -132,7 +134,7 @@ def to_epochs(array: Any, preprocessing: Preprocessing) -> mne.EpochsArray:
     return mne.EpochsArray(volts, info, verbose="error")
 
 
-def stamped_filters(source: Any) -> dict[str, Any]:
+def stamped_filters(source: EEG) -> Json:
     """The ``band`` and ``mains_hz`` of epochs from :func:`to_epochs`, or nothing."""
     source = source[0] if _is_epochs_list(source) else source
     text = isinstance(source, mne.BaseEpochs) and source.info["description"] or ""
@@ -140,7 +142,7 @@ def stamped_filters(source: Any) -> dict[str, Any]:
     return json.loads(stamp[1]) if stamp else {}
 
 
-def _is_epochs_list(source: Any) -> TypeGuard[list[mne.BaseEpochs]]:
+def _is_epochs_list(source: EEG) -> TypeGuard[list[mne.BaseEpochs]]:
     listed = source if isinstance(source, list) else []
     return bool(listed) and all(isinstance(item, mne.BaseEpochs) for item in listed)
 
@@ -151,7 +153,9 @@ def _stamp(preprocessing: Preprocessing) -> str:
     return STAMP + json.dumps(filters)
 
 
-def _find(what: str, preprocessing: Preprocessing, labels: Any) -> Any:
+def _find(
+    what: str, preprocessing: Preprocessing, labels: Sequence[str]
+) -> list[Derivation]:
     try:
         return find_channels(preprocessing.channels, labels)
     except ValueError as error:

@@ -5,13 +5,13 @@ from math import ceil, floor
 
 import numpy as np
 
+from bfm2._base import MICROVOLTS, SFREQ
 from bfm2.data.channels import Derivation, canonical, find_channels
 from bfm2.data.filtering import context_seconds, resample_and_filter
 from bfm2.data.signals import Segment, Signals
 from bfm2.data.tiling import Slot, blocks
-from bfm2.data.windows import SFREQ, UNIT_VOLTS, Preprocessing, derive
+from bfm2.data.windows import Preprocessing, derive
 
-MICROVOLTS = UNIT_VOLTS * 1e6  # in one unit of the data
 CLEAN_UV = 100  # the papers pretrain on windows that stay below this
 TOO_LARGE = f"{CLEAN_UV} µV or more"
 DEAD_UV = 0.5  # a channel that spans less is not connected to a head
@@ -19,13 +19,7 @@ SCALP_UV = (1, 5000)  # bounds on the typical span; a unit is wrong by 1000 or m
 
 
 class Cutter:
-    """Turns places in one open recording into windows.
-
-    Attributes
-    ----------
-    notes
-        What the report should say about the recording.
-    """
+    """Turns places in one open recording into windows. ``notes`` go to the report."""
 
     def __init__(self, signals: Signals, preprocessing: Preprocessing) -> None:
         self._signals, self._settings = signals, preprocessing

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bfm2._base import UNIT_VOLTS
 from bfm2.data.signals import Segment, Signals
-from bfm2.data.windows import UNIT_VOLTS
 
 _VOLTS = {"v": 1.0, "mv": 1e-3, "nv": 1e-9}  # the rest are ways to write µV
 _ANNOTATIONS = ("EDF Annotations", "BDF Annotations")
@@ -113,9 +113,8 @@ def _read_header(path: Path) -> _Header:
                 ],
                 counts=[int(value) for value in column(216)],
             )
-            if header.record_seconds > 0 and min(header.counts) >= 0 < sum(
-                header.counts
-            ):
+            counts = header.counts
+            if header.record_seconds > 0 and min(counts) >= 0 < sum(counts):
                 return header
         except ValueError:
             pass  # Its message would quote the header, which may name the patient.

@@ -8,7 +8,8 @@ import mne
 import numpy as np
 from scipy import fft, signal
 
-from bfm2.data.windows import SFREQ, Band
+from bfm2._base import SFREQ
+from bfm2.data.windows import Band
 
 
 def resample_and_filter(
@@ -54,15 +55,6 @@ def resample_and_filter(
     spectrum *= gain[: spectrum.shape[-1]]
     y = fft.irfft(spectrum, seconds * SFREQ, norm="forward")
     return y[..., skip : skip + n_times]
-
-
-def frequency_response(
-    band: Band = (0.3, 75.0), mains_hz: float | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return frequencies from 0 to 100 Hz and the amplitude gain at each."""
-    seconds = max(100, 2 * context_seconds(band, mains_hz))
-    gain = np.abs(_gain(seconds, band, mains_hz, advance=0.0))
-    return np.arange(len(gain)) / seconds, gain
 
 
 @lru_cache

@@ -17,8 +17,8 @@ import mne
 import numpy as np
 import pandas as pd
 
+from bfm2._base.hashing import EDF_SUFFIXES
 from bfm2.data.edf import open_edf
-from bfm2.data.hashing import EDF_SUFFIXES
 from bfm2.data.signals import BREAKS, Signals, from_mne
 from bfm2.data.tables import read_table, to_numbers
 

@@ -3,11 +3,11 @@
 import re
 from math import inf
 from pathlib import Path
-from typing import Any
 from unicodedata import normalize
 
 import pandas as pd
 
+from bfm2._base import Label
 from bfm2.data.tables import is_number, read_table, to_numbers
 
 # Column names that are surely meant as one of the manifest's, by how they begin.
@@ -16,16 +16,14 @@ _MEANT = {
     "duration": "duration", "end": "duration", "stop": "duration",
 }  # fmt: skip
 
+type Listed = tuple[Path, str, Label, list[tuple[float, float, Label]] | None]
 
-def read_manifest(path: str | Path) -> list[tuple[Path, str, Any, Any]]:
-    """Read a table with the columns file, subject, label, onset and duration.
+
+def read_manifest(path: str | Path) -> list[Listed]:
+    """Each file of a manifest: its path, its subject, and its label or else its spans.
 
     Only ``file`` is required, and is relative to the manifest. A file may have many
     rows, each a span. Labels are numbers if every label is one, and strings otherwise.
-
-    Returns
-    -------
-    For each file: its path, its subject, and either its label or its spans.
     """
     path = Path(path)
     known = ("subject", "label", "onset", "duration")
@@ -46,14 +44,14 @@ def read_manifest(path: str | Path) -> list[tuple[Path, str, Any, Any]]:
         _refuse_near_twins(table, column)
     onsets = to_numbers(table, "onset").fillna(0)
     durations = to_numbers(table, "duration").fillna(inf)
-    labels: list[Any] = [label or None for label in table["label"]]
-    if all(is_number(label) for label in labels if label):
+    labels: list[Label] = [label or None for label in table["label"]]
+    if all(is_number(label) for label in table["label"] if label):
         numbers = to_numbers(table, "label")
         kind = int if (numbers.dropna() % 1 == 0).all() else float
         labels = [None if pd.isna(number) else kind(number) for number in numbers]
 
     subjects: dict[Path, str] = {}
-    spans: dict[Path, dict[tuple[float, float], Any]] = {}
+    spans: dict[Path, dict[tuple[float, float], Label]] = {}
     columns = (table.index, table["file"], table["subject"], onsets, durations, labels)
     for line, name, subject, onset, duration, label in zip(*columns, strict=True):
         where = f"{path.name}, line {line}"
@@ -78,7 +76,7 @@ def read_manifest(path: str | Path) -> list[tuple[Path, str, Any, Any]]:
                 f"{where}: the same stretch of {name} has another label above. Remove "
                 "one row, or give each its own onset and duration."
             )
-    recordings: list[tuple[Path, str, Any, Any]] = []
+    recordings: list[Listed] = []
     for file, timed in spans.items():
         if list(timed) == [(0, inf)]:
             recordings.append((file, subjects[file], timed[0, inf], None))

@@ -2,7 +2,8 @@
 
 import logging
 import shutil
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from math import ceil
 from pathlib import Path
@@ -12,19 +13,22 @@ import joblib
 import numpy as np
 from tqdm import tqdm
 
-from bfm2.data import store
+from bfm2._base import Json
+from bfm2._base.files import locked
+from bfm2._base.hashing import digest
 from bfm2.data.channels import PAPER_CHANNELS
-from bfm2.data.formats import MneData
-from bfm2.data.hashing import digest, digest_files
-from bfm2.data.jobs import Job, list_jobs
-from bfm2.data.recordings import Recording
+from bfm2.data.draft import Draft, check_ours, move_into_place
+from bfm2.data.entries import report
+from bfm2.data.preparation import Preparation, list_preparations
+from bfm2.data.recordings import Source
+from bfm2.data.store import LOCK, UNFINISHED, Store, Stretch
 from bfm2.data.windows import Band, Preprocessing, Windows
 
 logger = logging.getLogger("bfm2")
 
 
 def prepare(
-    source: str | Path | MneData | Recording | Iterable[Recording | str | Path],
+    source: Source,
     out: str | Path,
     *,
     seconds: float = 30,
@@ -38,9 +42,9 @@ def prepare(
 ) -> Windows:
     """Resample, filter and cut recordings into windows, and keep them on disk.
 
-    A repeated call opens the store, an interrupted one resumes, and one with other
-    settings or inputs rebuilds it. Among several files, a bad one is reported and the
-    rest go on.
+    A repeated call opens the store, an interrupted one resumes, and after a change
+    only the recordings that it touches are read again. Among several files, a bad one
+    is reported and the rest go on.
 
     Parameters
     ----------
@@ -65,7 +69,13 @@ def prepare(
 
     Returns
     -------
-    :class:`~bfm2.data.windows.Windows`, at 200 Hz and in units of 100 µV.
+    Windows
+        (windows, channels, samples) at 200 Hz, in units of 100 µV.
+
+    Examples
+    --------
+    >>> bfm2.prepare("cohort/manifest.csv", "two-seconds/", seconds=2).data.shape
+    (32, 19, 400)
     """
     settings = Preprocessing(channels, seconds, band, mains_hz)  # type: ignore[arg-type]
     if reject_uv is not None and not reject_uv >= 1:
@@ -73,28 +83,27 @@ def prepare(
     if max_windows is not None and not 1 <= max_windows == int(max_windows):
         raise ValueError(f"max_windows={max_windows!r} must be a positive integer.")
     out, limit = Path(out).expanduser(), int(max_windows or 0)
-    jobs = list_jobs(source, settings, reject_uv and float(reject_uv))
-    # A store made by other code is rebuilt, so a stale one never passes for new.
-    modules = sorted(Path(__file__).parent.glob("*.py"))
-    code = digest_files(path for path in modules if path.stem != "simulate")
-    draw = limit and [limit, int(seed)]
-    key = digest(code, asdict(settings), draw, [job.key() for job in jobs])
+    wanted = list_preparations(source, settings, reject_uv and float(reject_uv))
+    if limit:
+        rng = np.random.default_rng(seed)
+        order = rng.permutation(len(wanted))
+        seeds = rng.integers(2**32, size=len(wanted))
+        wanted = [replace(wanted[i], seed=int(seeds[i])) for i in order]
+    key = digest(limit, [(one.name, one.key) for one in wanted])
 
-    with store.claim(out):
-        if store.is_current(out, key):
-            store.discard_drafts(out)
-        else:
-            store.discard_drafts(out, keep=key)
-            if limit:
-                draft = _draw(jobs, out, key, limit, seed, n_jobs)
-            else:
-                draft = _write(jobs, out, Path(key), n_jobs)
-            if draft.n_windows == 0:
-                store.discard_drafts(out)
-                raise ValueError(_why_nothing(draft, settings))
-            retry = any(entry["retry"] for entry in draft.entries)
-            draft.finish(None if retry else key, asdict(settings))
-        windows = Windows.open(out)
+    store = Store.find(out)
+    if store is None or not _is_current(store, key, wanted):  # Else nothing is written.
+        check_ours(out)
+        with locked(out / LOCK):
+            move_into_place(out)
+            store = Store.find(out)  # Another process may have held the lock.
+            if store is None or not _is_current(store, key, wanted):
+                draft = _draw(wanted, out, store, limit, n_jobs)
+                if draft.n_windows == 0:
+                    shutil.rmtree(out / UNFINISHED)
+                    raise ValueError(_why_nothing(draft, settings))
+                store = draft.finish(key, asdict(settings))
+    windows = Windows.from_store(store)
 
     if len(windows) < limit:
         logger.warning("There are only %d clean windows to draw.", len(windows))
@@ -107,72 +116,100 @@ def prepare(
     return windows
 
 
-def _write(
-    jobs: list[Job], out: Path, name: Path, n_jobs: int, limit: int | None = None
-) -> store.Draft:
-    """Run, in order, the jobs that a draft lacks, until it has ``limit`` windows."""
-    settings = jobs[0].preprocessing
-    draft = store.Draft(out, name, (len(settings.channels), settings.n_times))
-    done = len(draft.entries)
-    if draft.n_windows == limit:
-        return draft
-    alone = min(joblib.effective_n_jobs(n_jobs), len(jobs) - done) <= 1
-    # One process appends to the draft itself; several each write a part to be joined.
-    parts = [
-        draft.samples if alone else draft.scratch / f"{uuid4().hex}.part"
-        for _ in range(done, len(jobs))
-    ]
-    for stale in draft.scratch.glob("*.part"):
-        stale.unlink()
-    with joblib.Parallel(1 if alone else n_jobs, return_as="generator") as parallel:
-        entries = parallel(
-            joblib.delayed(Job.run)(job, part)
-            for job, part in zip(jobs[done:], parts, strict=True)
-            if draft.n_windows != limit  # checked as each job is handed out
-        )
-        progress = tqdm(
-            entries, "Preparing", len(jobs), False, initial=done, delay=2, disable=None
-        )
-        for entry, part in zip(progress, parts, strict=False):
-            if draft.n_windows == limit:
-                continue  # It was already under way when the draw became full.
-            if not alone:
-                with part.open("rb") as source, draft.samples.open("ab") as target:
-                    shutil.copyfileobj(source, target, 1 << 20)
-                part.unlink()
-            for column in ("onsets", "labels", "flaws") if limit else ():
-                del entry[column][(limit or 0) - draft.n_windows :]
-            draft.add(entry)
-    return draft
+def _is_current(store: Store, key: str, wanted: list[Preparation]) -> bool:
+    pairs = zip(wanted, store.recordings, strict=False)  # A draw stops early.
+    return (
+        store.header["key"] == key
+        and all(one.would_give(entry) for one, (entry, _) in pairs)
+        and store.is_whole()
+    )
 
 
 def _draw(
-    jobs: list[Job], out: Path, key: str, limit: int, seed: int, n_jobs: int
-) -> store.Draft:
-    """Take a few clean windows from each recording, in random order, up to a limit."""
-    rng = np.random.default_rng(seed)
-    order, seeds = rng.permutation(len(jobs)), rng.integers(2**32, size=len(jobs))
+    wanted: list[Preparation], out: Path, old: Store | None, limit: int, n_jobs: int
+) -> Draft:
+    """All the windows, or a few clean ones from each recording up to a limit."""
     # Few enough to reach many subjects, yet not so few that a large corpus is all read.
-    quota = max(8, ceil(1.5 * limit / len(jobs)))
+    quota = max(8, ceil(1.5 * limit / len(wanted))) if limit else 0
     while True:
-        drawn = [replace(jobs[i], quota=quota, seed=int(seeds[i])) for i in order]
-        draft = _write(drawn, out, Path(key, str(quota)), n_jobs, limit)
+        draft = _write(wanted, out, old, quota, limit or None, n_jobs)
         exhausted = all(len(entry["onsets"]) < quota for entry in draft.entries)
-        if draft.n_windows == limit or exhausted:
+        if not limit or draft.n_windows == limit or exhausted:
             return draft
         quota *= 4
 
 
-def _why_nothing(draft: store.Draft, settings: Preprocessing) -> str:
-    report = draft.summary()
-    if len(report) == 1 and report["error"][0]:
-        return f"{report['file'][0]}: {report['error'][0]}"
-    reasons = [f"{row.file}: {row.why or row.notes}" for row in report[:5].itertuples()]
+def _write(
+    wanted: list[Preparation],
+    out: Path,
+    old: Store | None,
+    quota: int,
+    limit: int | None,
+    n_jobs: int,
+) -> Draft:
+    """Go on with a draft, in order, until it has ``limit`` windows."""
+    settings, draw = wanted[0].preprocessing, [quota, limit]
+
+    def holds(index: int, entry: Json) -> bool:
+        same = index < len(wanted) and entry["file"] == wanted[index].name
+        return same and wanted[index].would_give(entry)
+
+    shape = len(settings.channels), settings.n_times
+    draft = Draft(out, digest(draw, shape), shape, holds)
+    for stale in draft.scratch.glob("*.part"):
+        stale.unlink()
+    by_key, by_recording = defaultdict(list), defaultdict(list)
+    for entry, samples in old.recordings if old else ():
+        by_key[entry.get("key")].append((entry, samples))
+        by_recording[entry["recording"]].append((entry, samples))
+
+    def reusable(one: Preparation) -> tuple[Json, Stretch] | None:
+        # The last recording of a draw is cut short, so a draw is always made anew.
+        for entry, samples in [] if limit else by_key[one.key]:
+            if one.would_give(entry) and samples.fits(entry):
+                return entry | {"file": one.name, "stamp": one.stamp}, samples
+        return None
+
+    left = [(one, reusable(one)) for one in wanted[len(draft.entries) :]]
+    fresh = [one for one, reused in left if not reused]
+    alone = min(joblib.effective_n_jobs(n_jobs), len(fresh)) <= 1
+    # One process appends to the draft itself; several each write a part to be joined.
+    parts = [draft.scratch / f"{uuid4().hex}.part" for _ in fresh]
+    with joblib.Parallel(1 if alone else n_jobs, return_as="generator") as parallel:
+        entries = parallel(
+            joblib.delayed(one.write)(draft.samples if alone else part, quota)
+            for one, part in zip(fresh, parts, strict=True)
+            if draft.n_windows != limit  # checked as each is handed out
+        )
+        made = zip(parts, entries, strict=False)
+        for _, reused in tqdm(left, "Preparing", leave=False, delay=2, disable=None):
+            if draft.n_windows == limit:
+                break
+            if reused:
+                entry, samples = reused
+                draft.append(samples)
+            else:
+                part, entry = next(made)
+                if not alone:
+                    draft.append(Stretch(part, 0, part.stat().st_size))
+                    part.unlink()
+            for column in ("onsets", "labels", "flaws") if limit else ():
+                del entry[column][(limit or 0) - draft.n_windows :]
+            draft.add(entry, by_recording[entry["recording"]])
+        list(entries)  # Those that were under way when the draw became full.
+    return draft
+
+
+def _why_nothing(draft: Draft, settings: Preprocessing) -> str:
+    files = report(draft.entries)
+    if len(files) == 1 and files["error"][0]:
+        return f"{files['file'][0]}: {files['error'][0]}"
+    reasons = [f"{row.file}: {row.why or row.notes}" for row in files[:5].itertuples()]
     return "\n  ".join(
         [
             f"No usable window of {settings.seconds:g} s is left. Mend the files, or "
             "try fewer seconds or a higher reject_uv.",
             *reasons,
-            *([f"... and {len(report) - 5} more files"] if len(report) > 5 else []),
+            *([f"... and {len(files) - 5} more files"] if len(files) > 5 else []),
         ]
     )

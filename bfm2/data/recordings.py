@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bfm2._base import Label
 from bfm2.data.formats import MneData, is_later_part, is_recording
 from bfm2.data.manifest import read_manifest
 
-Label = str | int | float | tuple[float, ...] | None
 Span = tuple[float, float, Label]
 
 ARRAY_REFUSED = (
@@ -47,6 +46,12 @@ class Recording:
         Seconds to skip at both ends.
     min_seconds
         A shorter recording is reported and skipped.
+
+    Examples
+    --------
+    >>> one = Recording("cohort/sim-00_rest.edf", "S1", spans=[(1, 2, "awake")])
+    >>> bfm2.prepare([one], "spans/", seconds=1).table["onset"].tolist()
+    [1.0, 2.0]
     """
 
     file: Path
@@ -59,13 +64,13 @@ class Recording:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "file", Path(self.file).expanduser())
-        object.__setattr__(self, "label", _plain_label(self.label))
+        object.__setattr__(self, "label", _python_label(self.label))
         if self.subject is not None:
             subject = None if pd.isna(self.subject) else str(self.subject)
             object.__setattr__(self, "subject", subject or None)
         if self.spans is not None:
             spans = tuple(
-                (float(onset), float(duration), _plain_label(label))
+                (float(onset), float(duration), _python_label(label))
                 for onset, duration, label in self.spans
             )
             object.__setattr__(self, "spans", spans)
@@ -80,7 +85,10 @@ class Recording:
                 raise ValueError(f"{self.file.name}: {name} must not be negative.")
 
 
-def _plain_label(label: Any) -> Label:
+type Source = str | Path | MneData | Recording | Iterable[Recording | str | Path]
+
+
+def _python_label(label: object) -> Label:
     """Turn NumPy's numbers and arrays into those that JSON keeps."""
     if isinstance(label, np.ndarray | np.generic):
         label = label.tolist()
@@ -91,9 +99,7 @@ def _plain_label(label: Any) -> Label:
     raise TypeError(f"A label is a string, a number or a tuple of numbers: {label!r}.")
 
 
-def find_recordings(
-    source: str | Path | Recording | Iterable[Recording | str | Path],
-) -> list[tuple[str, Recording]]:
+def find_recordings(source: Source) -> list[tuple[str, Recording]]:
     """List a source's recordings, each with its name: a path below their folder."""
     root = None
     if isinstance(source, str | os.PathLike):

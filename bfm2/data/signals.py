@@ -10,7 +10,7 @@ import mne
 import numpy as np
 import xxhash
 
-from bfm2.data.windows import UNIT_VOLTS
+from bfm2._base import UNIT_VOLTS
 
 # How MNE, EEGLAB and BrainVision mark a place where the recording was cut or paused.
 BREAKS = ("edge", "boundary", "bad boundary", "bad_acq_skip", "new segment")
@@ -28,35 +28,20 @@ class Segment(NamedTuple):
 class Signals:
     """The signals of one recording, read on demand.
 
-    Attributes
-    ----------
-    labels, rates
-        Each signal's label as stored, and its sample rate in Hz.
-    read
-        ``read(rows, start, stop)`` returns those samples of signals that share a
-        rate, as (len(rows), stop - start) float32 in units of 100 µV.
-    segments
-        The stretches without gaps, in order.
-    annotations
-        ``(onset, duration, text)``, in seconds.
-    bad_labels
-        Signals that the recording marks as bad.
-    files
-        The files that hold the samples.
-    are_trials
-        Whether the segments are trials that were cut beforehand.
-    notes
-        What a user should know about the recording (key None) or about a signal.
+    ``read(rows, start, stop)`` returns those samples of signals that share a rate, as
+    (len(rows), stop - start) float32 in units of 100 µV.
     """
 
-    labels: list[str]
-    rates: list[float]
+    labels: list[str]  # As stored.
+    rates: list[float]  # In Hz.
     read: Callable[[Sequence[int], int, int], np.ndarray]
-    segments: list[Segment]
+    segments: list[Segment]  # The stretches without gaps, in order.
+    #: Onset and duration in seconds, and text.
     annotations: list[tuple[float, float, str]] = field(default_factory=list)
     bad_labels: list[str] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)
-    are_trials: bool = False
+    files: list[Path] = field(default_factory=list)  # Those that hold the samples.
+    are_trials: bool = False  # Whether the segments were cut beforehand.
+    #: What a user should know about a signal, or about the recording (key None).
     notes: dict[int | None, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

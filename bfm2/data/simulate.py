@@ -95,7 +95,12 @@ def simulate_cohort(
 ) -> Path:
     """Write a rest and a task EDF for each subject, and return their manifest's path.
 
-    ``folder`` must be new or empty.
+    Each has 19 channels in µV, for ``seconds`` at 250 Hz. ``folder`` must be empty.
+
+    Examples
+    --------
+    >>> bfm2.simulate_cohort("two-people/", n_subjects=2, seconds=3).name
+    'manifest.csv'
     """
     folder, rows = Path(folder), []
     if folder.exists() and any(folder.iterdir()):

@@ -23,16 +23,8 @@ def read_table(
     names every required column, in any case and with spaces or underscores alike.
     Rows above it, blank rows and repeats of the header are skipped.
 
-    Parameters
-    ----------
-    required, optional
-        Column names in lower case. An optional column that is absent comes back
-        blank.
-
-    Returns
-    -------
-    Stripped strings ("" for a blank) under lower-case column names, indexed by the
-    line in the file. A DataFrame's rows count from line 2, as they would in a file.
+    Returns stripped strings under lower-case column names, indexed by the line in the
+    file (from 2 for a DataFrame). An optional column that is absent comes back blank.
     """
     if isinstance(source, pd.DataFrame):
         name, text = "the table", source.to_csv(index=False)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bfm2.data.recordings import Label, Recording
+from bfm2._base import SFREQ, Label
+from bfm2.data.recordings import Recording
 from bfm2.data.signals import Signals
-from bfm2.data.windows import SFREQ
 
 _SLACK = 0.5 / SFREQ  # times this close fall on the same sample
 

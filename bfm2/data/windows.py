@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
+from bfm2._base import SFREQ, Rows, WindowArray
+from bfm2._base.hashing import digest
 from bfm2.data.channels import PAPER_CHANNELS, Derivation, canonical
-from bfm2.data.hashing import digest
-from bfm2.data.store import read_store
-
-SFREQ = 200
-UNIT_VOLTS = 1e-4
+from bfm2.data.entries import report, window_table
+from bfm2.data.store import Store
 
 Band = tuple[float | None, float | None] | None
 
@@ -34,6 +35,11 @@ class Preprocessing:
         applies no band-pass.
     mains_hz
         The frequency to notch. None notches both 50 and 60 Hz, and 0 neither.
+
+    Examples
+    --------
+    >>> bfm2.Preprocessing(["EEG FP1-REF", "T7"], seconds=2).channels
+    ('Fp1', 'T3')
     """
 
     channels: tuple[str, ...] = PAPER_CHANNELS
@@ -68,12 +74,12 @@ class Preprocessing:
                 "for no notch."
             )
         # One form for equal settings, so that they also have equal JSON and digests.
-        seconds, mains_hz = _plain(self.seconds), self.mains_hz
+        seconds, mains_hz = _whole_if_possible(self.seconds), self.mains_hz
         object.__setattr__(self, "channels", channels)
         object.__setattr__(self, "seconds", seconds)
         object.__setattr__(self, "band", band)
         if mains_hz is not None:
-            object.__setattr__(self, "mains_hz", _plain(mains_hz))
+            object.__setattr__(self, "mains_hz", _whole_if_possible(mains_hz))
 
     @property
     def n_times(self) -> int:
@@ -90,7 +96,7 @@ class Preprocessing:
             )
 
 
-def _plain(number: float) -> float:
+def _whole_if_possible(number: float) -> float:
     return int(number) if number == int(number) else float(number)
 
 
@@ -113,7 +119,7 @@ class LazyWindows:
 
     def __init__(
         self,
-        base: Any,
+        base: WindowArray,
         rows: np.ndarray,
         derivations: Sequence[Derivation] | None = None,
     ) -> None:
@@ -140,7 +146,9 @@ class LazyWindows:
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self[row] for row in range(len(self)))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
 
@@ -161,9 +169,15 @@ class Windows:
     report
         One row a file: windows ``kept``, ``dropped`` and ``flagged`` (kept but not
         clean), ``why``, ``notes`` and, for a file that was refused, ``error``.
+
+    Examples
+    --------
+    >>> again = bfm2.Windows.open("windows/")
+    >>> again.select(again.table["label"] == "rest").data.shape
+    (32, 4, 200)
     """
 
-    data: Any
+    data: WindowArray
     preprocessing: Preprocessing
     table: pd.DataFrame
     report: pd.DataFrame
@@ -171,9 +185,16 @@ class Windows:
 
     @classmethod
     def open(cls, folder: str | Path) -> "Windows":
-        """Open the store that :func:`bfm2.prepare` wrote to a folder."""
-        data, settings, table, report, content = read_store(Path(folder).expanduser())
-        return cls(data, Preprocessing(**settings), table, report, content)
+        """Open the store that :func:`bfm2.prepare` wrote, and check its samples."""
+        return cls.from_store(Store.open(Path(folder).expanduser()))
+
+    @classmethod
+    def from_store(cls, store: Store) -> "Windows":
+        entries = [entry for entry, _ in store.recordings]
+        settings = Preprocessing(**store.header["preprocessing"])
+        tables = window_table(entries), report(entries)
+        content = digest([entry["content"] for entry in entries])
+        return cls(store.samples(), settings, *tables, content)
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -182,12 +203,12 @@ class Windows:
 
     @cached_property
     def identity(self) -> str:
-        """A digest of settings, content and selected rows, wherever the files lie."""
+        """A digest of settings, samples and selected rows, wherever the files lie."""
         columns = ["recording", "subject", "onset", "label"]
         rows = [self.table[column].tolist() for column in columns]
         return digest(asdict(self.preprocessing), self._content, rows)
 
-    def select(self, which: Any) -> "Windows":
+    def select(self, which: Rows) -> "Windows":
         """Return the windows that a mask, slice or indices pick, without a copy."""
         if not isinstance(which, slice):
             which = np.atleast_1d(which)
@@ -202,7 +223,7 @@ class Windows:
         """That of the data. With it, scikit-learn splits windows as it would arrays."""
         return self.data.shape
 
-    def __getitem__(self, which: Any) -> "Windows":
+    def __getitem__(self, which: Rows | tuple[Rows, EllipsisType]) -> "Windows":
         rows, *rest = which if isinstance(which, tuple) else (which,)
         if any(index is not Ellipsis for index in rest):
             raise IndexError("Windows are indexed by row. For samples, index .data.")

@@ -1,21 +1,20 @@
 """How close each window comes to a copy of some training window."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
-from bfm2.data.windows import SFREQ
-from bfm2.hardware import reusing_memory
-from bfm2.training.batches import read_rows
+from bfm2._base import SFREQ, WindowArray
+from bfm2._base.tensors import read_rows
 
 BAND = (1, 40)
 #: Training windows in one comparison, and the correlations that it may hold.
 CHUNK, CACHED = 32, 1_400_000
 
 
-def nearest_distance(x: Any, train: Any, device: torch.device) -> np.ndarray:
+def nearest_distance(
+    x: WindowArray, train: WindowArray, device: torch.device
+) -> np.ndarray:
     """One minus each window's highest correlation with a training window.
 
     The correlation runs over all channels at once, at every circular shift in steps of
@@ -26,14 +25,13 @@ def nearest_distance(x: Any, train: Any, device: torch.device) -> np.ndarray:
     size = max(1, CACHED // (CHUNK * shifts))
     groups = [_waves(part.to(device)) for part in read_rows(x, slice(None)).split(size)]
     best = torch.zeros(len(x), device=device)
-    with reusing_memory(device):
-        for start in range(0, len(train), CHUNK):
-            known = _waves(read_rows(train, slice(start, start + CHUNK)).to(device))
-            known = known.mH.resolve_conj().contiguous()
-            for queries, so_far in zip(groups, best.split(size), strict=True):
-                products = (queries @ known).permute(1, 2, 0).contiguous()
-                matches = torch.fft.irfft(products, shifts, norm="forward").abs_()
-                so_far.clamp_(min=matches.flatten(1).amax(1) / 2)
+    for start in range(0, len(train), CHUNK):
+        known = _waves(read_rows(train, slice(start, start + CHUNK)).to(device))
+        known = known.mH.resolve_conj().contiguous()
+        for queries, so_far in zip(groups, best.split(size), strict=True):
+            products = (queries @ known).permute(1, 2, 0).contiguous()
+            matches = torch.fft.irfft(products, shifts, norm="forward").abs_()
+            so_far.clamp_(min=matches.flatten(1).amax(1) / 2)
     return 1 - best.cpu().numpy()
 
 
@@ -44,6 +42,5 @@ def _waves(x: Tensor) -> Tensor:
     # Differences have no large jump where the ends meet, which all windows would share.
     waves = torch.fft.rfft(x.diff(), x.shape[2])[..., : len(in_band)]
     norms = torch.linalg.vector_norm(waves, dim=1, keepdim=True) + 1e-20
-    return (
-        (waves / norms * in_band / in_band.sum().sqrt()).permute(2, 0, 1).contiguous()
-    )
+    unit = waves / norms * in_band / in_band.sum().sqrt()
+    return unit.permute(2, 0, 1).contiguous()

@@ -13,6 +13,11 @@ def classification_scores(
     ``truth`` holds column indices into ``probabilities``, which is (windows, classes).
     The two areas come from the probabilities. From hard predictions, AUROC would only
     repeat the balanced accuracy. AUC-PR is the average precision of class 1.
+
+    Examples
+    --------
+    >>> classification_scores([0, 1], [[0.9, 0.1], [0.6, 0.4]])["auroc"]
+    1.0
     """
     truth, probabilities = np.asarray(truth), np.asarray(probabilities)
     present, said = np.unique(truth), probabilities.argmax(1)
@@ -32,7 +37,13 @@ def classification_scores(
 
 
 def regression_scores(truth: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
-    """Pearson's r, R² and the RMSE, each averaged over the outputs."""
+    """Pearson's r, R² and the RMSE, each averaged over the outputs.
+
+    Examples
+    --------
+    >>> regression_scores([1, 2, 3], [2, 3, 4])["rmse"]
+    1.0
+    """
     truth, predicted = (np.asarray(a, float) for a in (truth, predicted))
     a, b = truth - truth.mean(0), predicted - predicted.mean(0)
     norms = np.sqrt((a * a).sum(0) * (b * b).sum(0))
@@ -41,3 +52,9 @@ def regression_scores(truth: ArrayLike, predicted: ArrayLike) -> dict[str, float
         "r2": float(metrics.r2_score(truth, predicted)),
         "rmse": float(metrics.root_mean_squared_error(truth, predicted)),
     }
+
+
+def balancing_weights(classes: np.ndarray) -> np.ndarray:
+    """Weights that sum to 1, and give each class that is present the same share."""
+    weights = 1 / np.bincount(classes)[classes]
+    return weights / weights.sum()

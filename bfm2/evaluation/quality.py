@@ -4,12 +4,12 @@ Each takes windows as (windows, channels, samples) at 200 Hz, in units of 100 µ
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import wasserstein_distance
 
+from bfm2._base import WindowArray
 from bfm2.evaluation.spectra import BANDS, band_powers, log_band_powers
 
 
@@ -19,11 +19,16 @@ def mean_w1(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return distance(np.moveaxis(a, 0, -1), np.moveaxis(b, 0, -1)).mean(0)
 
 
-def band_power_w1(a: Any, b: Any) -> pd.Series:
+def band_power_w1(a: WindowArray, b: WindowArray) -> pd.Series:
     """Wasserstein-1 distance between two sets' log band powers, by band and on average.
 
     The distance is taken for each channel and band, then averaged over channels. The
     logarithm is natural, so 0.69 is a factor of two in power.
+
+    Examples
+    --------
+    >>> round(float(band_power_w1(test.data, 2 * test.data[:])["mean"]), 2)  # log 4
+    1.39
     """
     if a.shape[1:] != b.shape[1:]:
         raise ValueError(f"Window shapes differ: {a.shape[1:]} and {b.shape[1:]}.")
@@ -32,20 +37,32 @@ def band_power_w1(a: Any, b: Any) -> pd.Series:
     return pd.Series({**by_band, "mean": distances.mean()})
 
 
-def psnr(a: Any, b: Any) -> float:
+def psnr(a: WindowArray, b: WindowArray) -> float:
     """Mean signal-to-noise ratio in dB of ``a[i]`` to ``b[i]``, at a 100 µV peak.
 
     Generated and real windows are unmatched, so this rewards low power, not realism.
+
+    Examples
+    --------
+    >>> round(psnr(test.data, test.data[:] + 0.1))
+    20
     """
     errors = np.square(np.asarray(a) - np.asarray(b)).mean((1, 2))
     return float(np.mean(-10 * np.log10(errors)))
 
 
-def quality_table(candidates: dict[str, Any], real: Any, seed: int = 0) -> pd.DataFrame:
+def quality_table(
+    candidates: dict[str, WindowArray], real: WindowArray, seed: int = 0
+) -> pd.DataFrame:
     """W1 and PSNR of each named set against real windows, under the real-vs-real floor.
 
     W1 shrinks as sets grow, so all rows use the same number of windows: that of the
     smallest candidate, or half of ``real``. The floor compares two disjoint shards.
+
+    Examples
+    --------
+    >>> quality_table({"others": test.data}, train.data).index.tolist()
+    ['real vs real', 'others']
     """
     count = min([len(real) // 2, *map(len, candidates.values())])
     if count < 2:
@@ -63,10 +80,15 @@ def quality_table(candidates: dict[str, Any], real: Any, seed: int = 0) -> pd.Da
     return pd.DataFrame(rows, index=list(sets))
 
 
-def pattern_scores(x: Any, channels: Sequence[str]) -> pd.DataFrame:
+def pattern_scores(x: WindowArray, channels: Sequence[str]) -> pd.DataFrame:
     """The paper's spike, slow-wave and eyes-closed scores, one row a window.
 
     The paper gives no unit for the terms inside the logarithms; these are in µV.
+
+    Examples
+    --------
+    >>> pattern_scores(test.data, test.channels).shape
+    (8, 3)
     """
     if not {"O1", "O2"} <= set(channels):
         raise ValueError("The eyes-closed score needs the channels O1 and O2.")

@@ -10,7 +10,7 @@ from scipy.stats import kurtosis
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.metrics import roc_auc_score
 
-from bfm2.data.windows import SFREQ
+from bfm2._base import SFREQ
 from bfm2.evaluation.quality import mean_w1
 from bfm2.evaluation.spectra import BANDS, log_band_powers
 
@@ -69,9 +69,8 @@ def classifier_auroc(
         test = folds == fold
         forest = ExtraTreesClassifier(200, class_weight="balanced", random_state=seed)
         forest.fit(features[~test], is_a[~test])
-        scores.append(
-            roc_auc_score(is_a[test], forest.predict_proba(features[test])[:, 1])
-        )
+        said = forest.predict_proba(features[test])[:, 1]
+        scores.append(roc_auc_score(is_a[test], said))
     return float(np.mean(scores))
 
 

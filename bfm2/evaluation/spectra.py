@@ -1,12 +1,11 @@
 """Band powers: the common ground of sample quality and the plain baselines."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from scipy.signal import welch
 
-from bfm2.data.windows import SFREQ
+from bfm2._base import SFREQ, WindowArray
 
 BANDS = {
     "delta": (1, 4),
@@ -22,7 +21,7 @@ def spectrum(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return welch(x, SFREQ, nperseg=min(256, x.shape[-1]))
 
 
-def band_powers(x: Any, bands: Iterable[tuple[float, float]]) -> np.ndarray:
+def band_powers(x: WindowArray, bands: Iterable[tuple[float, float]]) -> np.ndarray:
     """Power from each band's lower edge up to its upper: (windows, channels, bands)."""
     edges, powers = np.array(list(bands)), []
     for start in range(0, len(x), 64):
@@ -32,6 +31,6 @@ def band_powers(x: Any, bands: Iterable[tuple[float, float]]) -> np.ndarray:
     return np.concatenate(powers)
 
 
-def log_band_powers(x: Any, bands: Iterable[tuple[float, float]]) -> np.ndarray:
+def log_band_powers(x: WindowArray, bands: Iterable[tuple[float, float]]) -> np.ndarray:
     """Natural logarithm of :func:`band_powers`; a dead channel stays finite."""
     return np.log(band_powers(x, bands) + 1e-12)

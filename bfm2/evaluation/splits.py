@@ -1,18 +1,15 @@
 """Splits that keep each person, and each copy of a recording, on one side."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-if TYPE_CHECKING:
-    from bfm2.data.windows import Windows
+from bfm2.data.windows import Windows
 
 # Labels with more values than this are measurements, such as ages, and not classes.
 _MAX_CLASSES = 20
@@ -27,20 +24,7 @@ class Split(NamedTuple):
 
 
 def subject_groups(windows: Windows) -> np.ndarray:
-    """Number the people behind the windows.
-
-    Two subject ids that share a byte-identical recording count as one person.
-
-    Parameters
-    ----------
-    windows : Windows
-        Every window needs a subject id.
-
-    Returns
-    -------
-    groups : ndarray of int, shape (n_windows,)
-        From 0 up, as scikit-learn's ``groups`` argument takes them.
-    """
+    """Number each window's person from 0. Ids that share a recording are one person."""
     _require_subjects(windows)
     subject, subjects = pd.factorize(windows.table["subject"], sort=True)
     recording, recordings = pd.factorize(windows.table["recording"])
@@ -54,21 +38,10 @@ def subject_groups(windows: Windows) -> np.ndarray:
 def hold_out(
     windows: Windows, fraction: float, seed: int = 0
 ) -> tuple[Windows, Windows]:
-    """Set some people aside, stratified by class.
+    """The rest, and a ``fraction`` of the people, stratified by class.
 
-    Parameters
-    ----------
-    windows : Windows
-        From at least two people.
-    fraction : float
-        The share of people to hold out, between 0 and 1. In a small cohort it gives
-        way, so that each side has one person and, where it can, every class.
-    seed : int
-        Chooses the people.
-
-    Returns
-    -------
-    rest, held_out : Windows
+    In a small cohort the fraction gives way, so that each side has one person and,
+    where it can, every class.
     """
     if not 0 < fraction < 1:
         raise ValueError(f"fraction must lie between 0 and 1, got {fraction}.")
@@ -77,18 +50,12 @@ def hold_out(
 
 
 def grouped_split(windows: Windows, seed: int = 0) -> Split:
-    """Divide the people 70 / 15 / 15, stratified by class.
+    """Divide three or more people 70 / 15 / 15, at random but stratified by class.
 
-    Parameters
-    ----------
-    windows : Windows
-        From at least three people.
-    seed : int
-        Chooses the people.
-
-    Returns
-    -------
-    split : Split
+    Examples
+    --------
+    >>> [part.table["subject"].nunique() for part in bfm2.grouped_split(windows)]
+    [6, 1, 1]
     """
     part = _deal(windows, (0.7, 0.15, 0.15), seed)
     return Split(*(windows.select(part == index) for index in range(3)))
@@ -97,21 +64,12 @@ def grouped_split(windows: Windows, seed: int = 0) -> Split:
 def grouped_folds(
     windows: Windows, n_folds: int = 5, seed: int = 0
 ) -> list[tuple[Windows, Windows]]:
-    """Make cross-validation folds that test each person once, stratified by class.
+    """(train, test) pairs that test each person once, stratified by class.
 
-    Parameters
-    ----------
-    windows : Windows
-        From at least ``n_folds`` people.
-    n_folds : int
-        At least 2.
-    seed : int
-        Chooses the people.
-
-    Returns
-    -------
-    folds : list of (Windows, Windows)
-        The training and the test windows of each fold.
+    Examples
+    --------
+    >>> [len(test) for train, test in bfm2.grouped_folds(windows, n_folds=4)]
+    [16, 16, 16, 16]
     """
     if n_folds < 2:
         raise ValueError(f"n_folds must be at least 2, got {n_folds}.")
@@ -123,13 +81,7 @@ def grouped_folds(
 
 
 def check_disjoint(*windows: Windows) -> None:
-    """Raise a ValueError if two sets of windows share a subject or a recording.
-
-    Parameters
-    ----------
-    *windows : Windows
-        The parts of a split. Every window needs a subject id.
-    """
+    """Raise a ValueError if two sets of windows share a subject or a recording."""
     for part in windows:
         _require_subjects(part)
     for first, second in combinations((part.table for part in windows), 2):

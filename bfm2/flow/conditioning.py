@@ -6,7 +6,7 @@ Signals are (channels, samples), at any rate and in any unit.
 import numpy as np
 from scipy.signal import fftconvolve, oaconvolve
 
-from bfm2.flow.colour import COVARIANCE_HZ, tents
+from bfm2.flow.cross_spectrum import COVARIANCE_HZ, tents
 
 #: Variances added to a covariance whose diagonal is about 1. The first is shared by all
 #: channels, and stands for a reference about which nothing is known.

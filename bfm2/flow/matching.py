@@ -1,12 +1,11 @@
-"""The straight path from noise to data, and the loss that teaches its velocity."""
+"""Paths from noise to data, and the loss that teaches a velocity."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
-from torch import Generator, Tensor, nn
-
-from bfm2.flow.coupling import ot_permutation
+from torch import Tensor
 
 #: A velocity field: x (batch, ...) and t (batch,) give a tensor of the shape of x.
 Field = Callable[[Tensor, Tensor], Tensor]
@@ -17,30 +16,14 @@ def straight_path(x_0: Tensor, x_1: Tensor, t: Tensor) -> Tensor:
     return torch.lerp(x_0, x_1, t.view(-1, *[1] * (x_0.ndim - 1)))
 
 
+def arc_path(x_0: Tensor, x_1: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+    """``x_t = cos(πt/2) x_0 + sin(πt/2) x_1``, and its velocity."""
+    angle = math.pi / 2 * t[:, None, None]
+    cos, sin = angle.cos(), angle.sin()
+    return cos * x_0 + sin * x_1, math.pi / 2 * (cos * x_1 - sin * x_0)
+
+
 def velocity_loss(field: Field, x_0: Tensor, x_1: Tensor, t: Tensor) -> Tensor:
     """Mean squared error between ``field(x_t, t)`` and the velocity ``x_1 - x_0``."""
     velocity = field(straight_path(x_0, x_1, t), t)
     return F.mse_loss(velocity.to(x_1.dtype), x_1 - x_0)
-
-
-class FlowMatching(nn.Module):
-    """The pretraining objective of B[FM]², OT-CFM.
-
-    ``draw`` makes every random choice, on the host, so a GPU never waits for the
-    pairing. With ``ot=False`` the noise stays in the order it was drawn.
-    """
-
-    def __init__(
-        self, network: nn.Module, channels: Sequence[str] = (), ot: bool = True
-    ) -> None:
-        super().__init__()
-        self.network, self.ot = network, ot
-
-    def draw(self, x_1: Tensor, generator: Generator) -> tuple[Tensor, ...]:
-        x_0 = torch.randn(x_1.shape, generator=generator)
-        if self.ot:
-            x_0 = x_0[ot_permutation(x_0, x_1)]
-        return x_0, x_1, torch.rand(len(x_1), generator=generator)
-
-    def forward(self, x_0: Tensor, x_1: Tensor, t: Tensor) -> Tensor:
-        return velocity_loss(self.network, x_0, x_1, t)

@@ -1,4 +1,4 @@
-"""Noise that is shaped like EEG: a Gaussian process whose colour is itself random."""
+"""Noise that is shaped like EEG: a Gaussian process with a random cross-spectrum."""
 
 import math
 from collections.abc import Iterable
@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
-from bfm2.data.windows import SFREQ
-from bfm2.flow import colour
+from bfm2._base import SFREQ
+from bfm2.flow import cross_spectrum
+from bfm2.flow.cross_spectrum import COVARIANCE_HZ, SPECTRUM_HZ
 
 #: Covariances are averaged at this power. At 1, the strongest source of each window
 #: drowns the rest; at 1/2, the correlations come out too weak.
@@ -18,9 +19,9 @@ COMPONENTS, CANDIDATES = 16, 1024
 
 
 class ShapedPrior(nn.Module):
-    """A distribution over colours, which is fitted in seconds and not trained.
+    """A distribution over cross-spectra, which is fitted in seconds and not trained.
 
-    A colour is summed up by a *code*: its first ``rank`` principal components. Codes
+    Each is summed up by a *code*: its first ``rank`` principal components. Codes
     follow a mixture of Gaussians, and a logistic regression gives their class.
     """
 
@@ -35,8 +36,8 @@ class ShapedPrior(nn.Module):
     def __init__(self, channels: int, rank: int, classes: int = 0) -> None:
         super().__init__()
         self.channels = channels
-        white = torch.eye(channels).repeat(len(colour.COVARIANCE_HZ), 1).flatten()
-        mean = F.pad(white, (len(colour.SPECTRUM_HZ), 0))
+        white = torch.eye(channels).repeat(len(COVARIANCE_HZ), 1).flatten()
+        mean = F.pad(white, (len(SPECTRUM_HZ), 0))
         self.register_buffer("mean", mean)
         self.register_buffer("to_code", torch.zeros(len(mean), rank))
         self.register_buffer("from_code", torch.zeros(rank, len(mean)))
@@ -85,12 +86,15 @@ class ShapedPrior(nn.Module):
         return (_describe(x) - self.mean) @ self.to_code
 
     def decode(self, codes: Tensor) -> tuple[Tensor, Tensor]:
-        """The colour of each code, in the form of :func:`colour.measure`."""
-        vectors, knots = self.mean + codes @ self.from_code, len(colour.SPECTRUM_HZ)
+        """The cross-spectrum of each code, in the form that ``measure`` gives."""
+        vectors, knots = (
+            self.mean + codes @ self.from_code,
+            len(SPECTRUM_HZ),
+        )
         packed = vectors[:, knots:].unflatten(1, (-1, self.channels, self.channels))
         hermitian = torch.complex(packed + packed.mT, packed - packed.mT) / 2
-        covariance = colour.matrix_power(hermitian, 1 / EXPONENT)
-        return vectors[:, :knots], colour.unit_diagonal(covariance)
+        covariance = cross_spectrum.matrix_power(hermitian, 1 / EXPONENT)
+        return vectors[:, :knots], cross_spectrum.unit_diagonal(covariance)
 
     def draw_code(
         self, generator: Generator, label: int | None = None, guidance: float = 1.0
@@ -107,24 +111,25 @@ class ShapedPrior(nn.Module):
         return codes[torch.multinomial(weights, 1, generator=generator)]
 
     def noise(self, codes: Tensor, samples: int, generator: Generator) -> Tensor:
-        """Gaussian noise in the colour of each code: (codes, channels, samples)."""
+        """Gaussian noise of each code: (codes, channels, samples)."""
         # Filtering by FFT joins the end to the start, so make more and cut it off.
         size = SFREQ * (math.ceil(samples / SFREQ) + 1)
         white = torch.randn(len(codes), self.channels, size, generator=generator)
-        return colour.colour(white, *self.decode(codes))[..., :samples].contiguous()
+        shaped = cross_spectrum.shape_noise(white, *self.decode(codes))
+        return shaped[..., :samples].contiguous()
 
 
 def _describe(x: Tensor) -> Tensor:
-    """The colour of each window as one real vector."""
-    log_power, covariance = colour.measure(x)
-    hermitian = colour.matrix_power(covariance, EXPONENT)
+    """The cross-spectrum of each window as one real vector."""
+    log_power, covariance = cross_spectrum.measure(x)
+    hermitian = cross_spectrum.matrix_power(covariance, EXPONENT)
     # One part is symmetric and the other antisymmetric, so their sum loses nothing.
     return torch.cat([log_power, (hermitian.real + hermitian.imag).flatten(1)], 1)
 
 
 def _balance(vectors: Tensor) -> Tensor:
     """Weights that give spectrum and covariance equal say, and little above 50 Hz."""
-    spectrum = torch.where(torch.tensor(colour.SPECTRUM_HZ) < 50, 1, 0.2)
+    spectrum = torch.where(torch.tensor(SPECTRUM_HZ) < 50, 1, 0.2)
     variances = vectors.var(0)
     spectral, spatial = variances[: len(spectrum)], variances[len(spectrum) :]
     ratio = ((spectral * spectrum**2).sum() + 1e-3) / (spatial.sum() + 1e-3)

@@ -1,12 +1,12 @@
 """Following a velocity field from noise to data."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 from torchdiffeq import odeint
 
+from bfm2._base import Json
 from bfm2.flow.matching import Field
 
 #: Fixed-step methods, with the network evaluations that each step takes.
@@ -31,7 +31,7 @@ def integrate(
     methods hold the error of each step to ``tolerance``, relative and absolute.
     """
     t = torch.as_tensor(times, dtype=x_0.dtype, device=x_0.device)
-    options: dict[str, Any]
+    options: Json
     if method in ADAPTIVE:
         # Land on the end, which no training went past. Apple's GPUs have no float64.
         options = {"step_t": t[-1:], "dtype": x_0.dtype}

@@ -94,6 +94,11 @@ class CBraMod(Network):
     quiet_start
         Start the output layer near zero. The official start is far louder than EEG,
         and a short run would be spent on undoing that.
+
+    Examples
+    --------
+    >>> bfm2.CBraMod(depth=1)(torch.randn(1, 4, 400), torch.rand(1, 4, 2) < 0.5).shape
+    torch.Size([1, 4, 400])
     """
 
     pretraining_only = ("rebuild",)

@@ -1,12 +1,12 @@
 """EEGNet (Lawhern et al., 2018): the usual small supervised baseline."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from scipy.fft import next_fast_len
 from torch import Tensor, nn
 
+from bfm2._base import Json
 from bfm2.models.network import Network
 
 
@@ -42,9 +42,7 @@ class EEGNet(Network):
         )
 
     @classmethod
-    def for_montage(
-        cls, settings: dict[str, Any], channels: Sequence[str]
-    ) -> dict[str, Any]:
+    def for_montage(cls, settings: Json, channels: Sequence[str]) -> Json:
         return {**settings, "channels": list(channels)}
 
     def encode(self, x: Tensor, channels: Sequence[str]) -> Tensor:

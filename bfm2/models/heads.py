@@ -38,11 +38,11 @@ SEQUENCE_LENGTH = 20
 
 
 def make_head(kind: str, size: int, seconds: float, outputs: int) -> nn.Module:
-    """Layers from pooled features (runs, windows, size) to (runs, windows, outputs).
+    """Layers from pooled features (sequences, windows, size) to as many outputs.
 
     ``mean``, ``flatten`` and ``moments`` are one linear layer. ``mean-norm`` is
     LaBraM's head, and the others are CBraMod's. Only ``sequence`` looks across the
-    windows of a run.
+    windows of a sequence.
     """
 
     def hidden(n_in: int, n_out: int) -> nn.Module:

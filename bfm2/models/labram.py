@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bfm2._base import Json
 from bfm2.models.labram_channels import ROWS, TABLE_ROWS
 from bfm2.models.network import Network
 from bfm2.models.transformer import (
@@ -105,9 +105,7 @@ class Transformer(Network):
         self.norm = nn.LayerNorm(width, 1e-6)
 
     @classmethod
-    def for_montage(
-        cls, settings: dict[str, Any], channels: Sequence[str]
-    ) -> dict[str, Any]:
+    def for_montage(cls, settings: Json, channels: Sequence[str]) -> Json:
         """Channels outside the official table get new rows of their own."""
         extra = [name.upper() for name in channels if name.upper() not in ROWS]
         known = set(extra) <= set(settings.get("extra_channels", ()))
@@ -170,6 +168,11 @@ class LaBraM(Transformer):
         Rate of stochastic depth at the last block, in fine-tuning.
     extra_channels
         Upper-case names outside the official table, each with a learned row.
+
+    Examples
+    --------
+    >>> bfm2.LaBraM(depth=1).encode(torch.randn(1, 2, 600), ["C3", "C4"]).shape
+    torch.Size([1, 200, 2, 3])
     """
 
     pretraining_only = ("mask_token", "predict", "norm")

@@ -1,5 +1,7 @@
 """The electrodes that LaBraM knows, and the row of each in its spatial table."""
 
+from bfm2.data.channels import canonical
+
 # Row 0 is the class token's. The official list goes on past the table's last row.
 _NAMES = """
 FP1 FPZ FP2 AF9 AF7 AF5 AF3 AF1 AFZ AF2 AF4 AF6 AF8 AF10 F9 F7 F5 F3 F1 FZ F2 F4 F6 F8
@@ -14,11 +16,4 @@ ROWS = {name: row for row, name in enumerate(_NAMES.split(), start=1)}
 TABLE_ROWS = len(ROWS) + 1
 
 # The bipolar rows exist under the newer electrode names only.
-ROWS |= {
-    older: ROWS[newer]
-    for older, newer in zip(
-        ["F7-T3", "T3-T5", "T5-O1", "F8-T4", "T4-T6", "T6-O2"],
-        ["F7-T7", "T7-P7", "P7-O1", "F8-T8", "T8-P8", "P8-O2"],
-        strict=True,
-    )
-}
+ROWS |= {canonical(name).upper(): row for name, row in ROWS.items() if "-" in name}

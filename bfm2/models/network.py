@@ -1,10 +1,11 @@
 """What every network offers to the rest of the library."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from bfm2._base import Json
 
 
 class Network(nn.Module):
@@ -20,9 +21,7 @@ class Network(nn.Module):
     montage_specific: tuple[str, ...] = ()
 
     @classmethod
-    def for_montage(
-        cls, settings: dict[str, Any], channels: Sequence[str]
-    ) -> dict[str, Any]:
+    def for_montage(cls, settings: Json, channels: Sequence[str]) -> Json:
         """The settings with which the network can read these channels."""
         return settings
 

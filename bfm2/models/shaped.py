@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bfm2.data.windows import SFREQ
-from bfm2.flow.colour import SPECTRUM_HZ, tents
+from bfm2._base import SFREQ, Json, Label
+from bfm2.flow.cross_spectrum import SPECTRUM_HZ, tents
 from bfm2.flow.prior import ShapedPrior
 from bfm2.models.splitunet import SplitUNet
 
@@ -24,7 +24,7 @@ class ShapedUNet(SplitUNet):
     Parameters
     ----------
     rank
-        Numbers that sum up the colour of a window.
+        Numbers that sum up the cross-spectrum of a window.
     emphasis
         The network works on a signal that is divided by the typical power spectrum to
         this power. 0 leaves it alone, and 0.5 makes it white.
@@ -34,6 +34,11 @@ class ShapedUNet(SplitUNet):
         The montage of the prior.
     **settings
         For :class:`SplitUNet`.
+
+    Examples
+    --------
+    >>> ShapedUNet(["C3", "C4"], base=8)(torch.randn(1, 2, 200), torch.rand(1)).shape
+    torch.Size([1, 2, 200])
     """
 
     pretraining_only: tuple[str, ...] = ("project", "class_table")
@@ -45,7 +50,7 @@ class ShapedUNet(SplitUNet):
         prior_channels: Sequence[str],
         rank: int = 32,
         emphasis: float = 0.35,
-        classes: Sequence[Any] = (),
+        classes: Sequence[Label] = (),
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
@@ -61,9 +66,7 @@ class ShapedUNet(SplitUNet):
         nn.init.zeros_(self.project.bias)
 
     @classmethod
-    def for_montage(
-        cls, settings: dict[str, Any], channels: Sequence[str]
-    ) -> dict[str, Any]:
+    def for_montage(cls, settings: Json, channels: Sequence[str]) -> Json:
         return {
             "prior_channels": list(channels),
             **super().for_montage(settings, channels),

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bfm2._base import Json
 from bfm2.models.heads import log_variance
 from bfm2.models.layers import (
     Attention,
@@ -52,6 +53,11 @@ class SplitUNet(Network):
         input planes of a 1-D network.
     channels
         The montage, to which only the joint backbone is tied.
+
+    Examples
+    --------
+    >>> bfm2.SplitUNet(base=8)(torch.randn(2, 4, 40), t=torch.rand(2)).shape
+    torch.Size([2, 4, 40])
     """
 
     pass_size, pooling = 80_000, "layers"
@@ -99,14 +105,14 @@ class SplitUNet(Network):
         self.stem = nn.Linear(7 * self.planes, base)  # A (1, 7) convolution.
         self.encoder, self.decoder = nn.ModuleList(), nn.ModuleList()
         widths = [base, *(base * m for m in multipliers)]
-        by_two: Any = {"kernel_size": (1, 4), "stride": (1, 2), "padding": (0, 1)}
+        by_two: Json = {"kernel_size": (1, 4), "stride": (1, 2), "padding": (0, 1)}
+        halve: ConvType = partial(nn.Conv2d, **by_two)
+        double: ConvType = partial(nn.ConvTranspose2d, **by_two)
         for level, (narrow, wide) in enumerate(pairwise(widths), start=1):
-            halve: Any = (
-                partial(nn.Conv2d, **by_two) if level < len(multipliers) else conv
-            )
-            double: Any = partial(nn.ConvTranspose2d, **by_two) if level > 1 else conv
-            self.encoder.append(stage(narrow, narrow, halve(narrow, wide)))
-            self.decoder.insert(0, stage(wide + narrow, wide, double(wide, narrow)))
+            down = halve if level < len(multipliers) else conv
+            up = double if level > 1 else conv
+            self.encoder.append(stage(narrow, narrow, down(narrow, wide)))
+            self.decoder.insert(0, stage(wide + narrow, wide, up(wide, narrow)))
         self.before = block(widths[-1], widths[-1])
         self.bottleneck = Attention(widths[-1], *heads)
         self.after = block(widths[-1], widths[-1])
@@ -114,9 +120,7 @@ class SplitUNet(Network):
         self.project = nn.Linear(base, self.planes)
 
     @classmethod
-    def for_montage(
-        cls, settings: dict[str, Any], channels: Sequence[str]
-    ) -> dict[str, Any]:
+    def for_montage(cls, settings: Json, channels: Sequence[str]) -> Json:
         tied = settings.get("backbone") == "joint"
         return {**settings, "channels": list(channels)} if tied else settings
 
@@ -160,7 +164,7 @@ class SplitUNet(Network):
         """The log variance over time of every level's output, at ``reading_time``."""
         pooled: list[Tensor] = []
 
-        def keep(_block: nn.Module, _inputs: Any, z: Tensor) -> None:
+        def keep(_block: nn.Module, _inputs: object, z: Tensor) -> None:
             pooled.append(log_variance(z).reshape(len(x), -1))
 
         stages = (stage.b for stage in [*self.encoder, *self.decoder])

@@ -1,13 +1,13 @@
 """LaBraM's tokenizer: one discrete code a patch, learned by predicting its spectrum."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 
+from bfm2._base import Json
 from bfm2.models.labram import LaBraM, Transformer, initialise
 from bfm2.models.network import Network
 from bfm2.models.transformer import PATCH, Linear, to_patches
@@ -22,12 +22,6 @@ def spectrum_targets(x: Tensor) -> tuple[Tensor, Tensor]:
         return (values - mean) / spread.clamp(min=1e-8)  # A flat window has no spread.
 
     return standardise(spectrum.abs()), standardise(spectrum.angle())
-
-
-class Usage(NamedTuple):
-    shares: Tensor  # Of the patches, for each code.
-    used: int
-    perplexity: float
 
 
 class Codebook(nn.Module):
@@ -60,12 +54,6 @@ class Codebook(nn.Module):
         chances = torch.rand(n_codes, device=z.device).index_fill(0, codes.flatten(), 1)
         fresh = z[torch.randint(len(z), (n_codes,), device=z.device)]
         self.vectors.copy_(torch.where(chances[:, None] < 0.1, fresh, self.vectors))
-
-    def usage(self, codes: Tensor) -> Usage:
-        """How evenly these codes draw on the codebook."""
-        shares = codes.flatten().bincount(minlength=len(self.vectors)) / codes.numel()
-        entropy = torch.special.entr(shares).sum()
-        return Usage(shares, int(shares.count_nonzero()), entropy.exp().item())
 
     def start_from(self, z: Tensor, generator: Generator) -> None:
         """Ten rounds of spherical k-means on the vectors ``z``, (n, width)."""
@@ -118,9 +106,7 @@ class Tokenizer(Network):
         self.amplitude, self.phase = head(PATCH), head(PATCH)
 
     @classmethod
-    def for_montage(
-        cls, settings: dict[str, Any], channels: Sequence[str]
-    ) -> dict[str, Any]:
+    def for_montage(cls, settings: Json, channels: Sequence[str]) -> Json:
         return LaBraM.for_montage(settings, channels)
 
     def encode(self, x: Tensor, channels: Sequence[str]) -> Tensor:

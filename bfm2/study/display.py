@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 from matplotlib.backends.backend_agg import RendererAgg
@@ -10,23 +9,13 @@ from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 from PIL import Image
 
-from bfm2.data.channels import PAPER_CHANNELS, find_channels
-from bfm2.data.cutting import MICROVOLTS
+from bfm2._base import MICROVOLTS, SFREQ
+from bfm2.data.channels import PAPER_CHANNELS, find_channels, newer_name
 from bfm2.data.filtering import resample_and_filter
-from bfm2.data.windows import SFREQ, derive
+from bfm2.data.montage import CHAINS
+from bfm2.data.windows import derive
 
-_CHAINS = [
-    "Fp1 F7 T7 P7 O1",
-    "Fp1 F3 C3 P3 O1",
-    "Fz Cz Pz",
-    "Fp2 F4 C4 P4 O2",
-    "Fp2 F8 T8 P8 O2",
-]
-_PAIRS = [
-    (f"{front}-{back}", number)
-    for number, chain in enumerate(_CHAINS)
-    for front, back in pairwise(chain.split())
-]
+_PAIRS = [(newer_name(pair), n) for n, chain in enumerate(CHAINS) for pair in chain]
 #: The longitudinal bipolar montage: each row's place, with half a row between chains.
 MONTAGE = {name: row + chain / 2 for row, (name, chain) in enumerate(_PAIRS)}
 

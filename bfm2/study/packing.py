@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bfm2._base import SFREQ
 from bfm2.data.cutting import CLEAN_UV
-from bfm2.data.windows import SFREQ, Preprocessing
+from bfm2.data.windows import Preprocessing
 from bfm2.study.display import picture
 from bfm2.study.page import equal_sized, page
 from bfm2.study.sheets import POOLED, key_csv
@@ -87,6 +88,13 @@ def pack(
         Where the key goes: by default ``<out>-KEY-DO-NOT-SEND.csv``, beside ``out``.
     seed
         Makes the pack repeatable. Without the samples it does not reveal the key.
+
+    Examples
+    --------
+    >>> real = bfm2.prepare("cohort/", "real/", seconds=2)
+    >>> fake = bfm2.sample("bfm2-small", 4, seconds=2)
+    >>> bfm2.study.pack(real, fake, "pack", ["Dr A"], n=2).pages["Dr A"].name
+    'eeg-1-Dr-A.html'
     """
     out = Path(out).expanduser().resolve()
     key = Path(key or f"{out}-KEY-DO-NOT-SEND.csv").expanduser().resolve()

@@ -45,6 +45,11 @@ def power(
         A row for each ``n`` and ``auc``: the 95% interval's ``half_width``, the chance
         that it excludes 0.5 (``difference``), and the chance that ``p_equivalence`` is
         below 0.05 (``equivalence``).
+
+    Examples
+    --------
+    >>> bfm2.study.power(n=[25, 100], auc=0.65)["difference"].gt(0.8).tolist()
+    [False, True]
     """
     check_margin(margin)
     sizes, skills = np.atleast_1d(n), np.atleast_1d(auc)

@@ -67,6 +67,13 @@ def analyse(
         Go on although some reader has not rated some segment.
     seed
         For the resampling.
+
+    Examples
+    --------
+    >>> key = pd.DataFrame({"segment": ["a", "b"], "kind": ["real", "generated"]})
+    >>> ratings = key[["segment"]].assign(reader="Dr A", rating=[2, 5])
+    >>> float(bfm2.study.analyse(ratings, key).readers["auc"]["Dr A"])
+    1.0
     """
     table = read_ratings(ratings, read_key(key), allow_missing)
     check, missing = table["kind"] == CHECK, table["rating"].isna()
@@ -98,6 +105,12 @@ def compare(
     0.05 shows it to be within ``margin`` of 0.5. These three resample segments. They
     need ten of each kind and, to pool readers, a ``segment`` column; else they are NaN.
     So are they if resampling never moves the AUC, as when every answer is the same.
+
+    Examples
+    --------
+    >>> counts = {("A", "real"): [0, 2, 0, 2, 0], ("A", "generated"): [0, 0, 0, 4, 0]}
+    >>> float(bfm2.study.compare(bfm2.study.ratings_from_counts(counts))["auc"]["A"])
+    0.75
     """
     check_margin(margin)
     rows = {}
@@ -163,7 +176,13 @@ def _agreement(ratings: pd.DataFrame, unsure: str) -> pd.DataFrame:
 def ratings_from_counts(
     counts: Mapping[tuple[str, str], Sequence[int]],
 ) -> pd.DataFrame:
-    """Ratings for :func:`compare`, from how often each (reader, kind) gave 1 to 5."""
+    """Ratings for :func:`compare`, from how often each (reader, kind) gave 1 to 5.
+
+    Examples
+    --------
+    >>> ratings_from_counts({("A", "real"): [2, 0, 1, 0, 0]})["rating"].tolist()
+    [1, 1, 3]
+    """
     rows = [
         (reader, kind, rating)
         for (reader, kind), times in counts.items()

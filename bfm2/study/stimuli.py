@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import mne
 import numpy as np
 import pandas as pd
 from scipy.signal import square
 
+from bfm2._base import MICROVOLTS, SFREQ, WindowArray
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.data.convert import stamped_filters, to_array
-from bfm2.data.cutting import DEAD_UV, MICROVOLTS
-from bfm2.data.windows import SFREQ, Preprocessing, Windows
+from bfm2.data.cutting import DEAD_UV
+from bfm2.data.windows import Preprocessing, Windows
 from bfm2.study.display import MONTAGE, bipolar
 from bfm2.study.sheets import CHECK
 
@@ -70,7 +71,7 @@ def _judge(uv: np.ndarray, max_uv: float) -> str:
 
 def _comparable(
     sources: Mapping[str, Source],
-) -> tuple[tuple[str, ...], dict[str, Any]]:
+) -> tuple[tuple[str, ...], dict[str, WindowArray]]:
     """The same channels of each source, if nothing but the EEG tells them apart."""
     settings = {kind: _settings(kind, source) for kind, source in sources.items()}
     for name in ("seconds", "band", "mains_hz"):

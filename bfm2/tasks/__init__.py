@@ -1,10 +1,10 @@
-"""The public benchmarks: one table, and a small reader for each label format."""
+"""The public tasks: one table, and a small reader for each label format."""
 
-from .benchmark import Benchmark, load
-from .corpus import pretraining_corpus
-from .published import LOCKED_SUBJECTS
-from .table import TASKS
-from .task import Task
+from bfm2.tasks.corpus import pretraining_corpus
+from bfm2.tasks.loading import Benchmark, load
+from bfm2.tasks.published import LOCKED_SUBJECTS
+from bfm2.tasks.table import TASKS
+from bfm2.tasks.task import Task
 
 __all__ = [
     "LOCKED_SUBJECTS",

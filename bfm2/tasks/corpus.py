@@ -1,4 +1,4 @@
-"""Unlabelled windows for pretraining, without the people that benchmarks test on."""
+"""Unlabelled windows for pretraining, without the people that tasks test on."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -8,11 +8,10 @@ from bfm2.data.prepare import prepare
 from bfm2.data.recordings import Recording
 from bfm2.data.windows import Windows
 from bfm2.evaluation.splits import check_disjoint, hold_out
-
-from . import download
-from .benchmark import with_absent, without_copies
-from .published import LOCKED_SUBJECTS, TRAIN, VALIDATION
-from .table import TASKS
+from bfm2.tasks import download
+from bfm2.tasks.loading import with_absent, without_copies
+from bfm2.tasks.published import LOCKED_SUBJECTS, TRAIN, VALIDATION
+from bfm2.tasks.table import TASKS
 
 
 def pretraining_corpus(
@@ -29,29 +28,34 @@ def pretraining_corpus(
 
     Parameters
     ----------
-    name : {"open", "tueg"}
+    name
         ``"open"`` is the published training and validation subjects of MAT and Mumtaz.
         ``"tueg"`` is TUEG, with 2% of its patients for validation, and without any
         patient of a TUAB or TUEV that is under ``root``.
-    out : str or Path
+    out
         The folder for the windows.
-    seconds : float
+    seconds
         The length of a window.
-    root : str, Path or None
+    root
         The folder that holds the data sets, as in :func:`load`.
-    max_windows : int or None
+    max_windows
         Draw at most this many windows: from TUEG in all, and from the open data for
         each of the two parts.
-    seed : int
+    seed
         Decides that draw, and TUEG's validation patients.
-    n_jobs : int
+    n_jobs
         The number of processes.
 
     Returns
     -------
-    train, validation : Windows
+    train, validation
         From different people. ``train.report`` also lists the files that a user's own
         copy of the open data lacks.
+
+    Examples
+    --------
+    >>> bfm2.tasks.pretraining_corpus("open", "w/", seconds=5, max_windows=8)[0].shape
+    (8, 19, 1000)
     """
     if name not in ("open", "tueg"):
         raise ValueError(f"There is no corpus named {name!r}. Choose open or tueg.")

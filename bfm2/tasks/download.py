@@ -4,7 +4,6 @@ import csv
 from pathlib import Path
 
 import pooch
-from filelock import FileLock
 from tqdm import tqdm
 
 REGISTRY = Path(__file__).with_name("registry.tsv")
@@ -20,25 +19,12 @@ def registered(name: str) -> list[dict[str, str]]:
 def fetch(name: str, folder: Path) -> list[Path]:
     """Verify the copy of a data set in a folder, or download one if there is none.
 
-    A folder that holds anything is never added to or changed.
-
-    Parameters
-    ----------
-    name : str
-        A task in the registry.
-    folder : Path
-        Where its files are, or will be.
-
-    Returns
-    -------
-    files : list of Path
-        Every file of the data set, including any that the folder lacks.
+    A folder that holds anything is never added to or changed. Returns every file of the
+    data set, including any that the folder lacks.
     """
     rows = registered(name)
-    if _is_empty(folder):
-        with FileLock(f"{folder}.lock"):  # Another process may be downloading it.
-            if _is_empty(folder):
-                _download(rows, folder)
+    if not folder.is_dir() or not any(folder.iterdir()):
+        _download(rows, folder)
     files = [folder / row["file"] for row in rows]
     if not any(file.exists() for file in files):
         raise FileNotFoundError(
@@ -53,10 +39,6 @@ def fetch(name: str, folder: Path) -> list[Path]:
                 f"publisher's. Replace it with {row['url']}"
             )
     return files
-
-
-def _is_empty(folder: Path) -> bool:
-    return not folder.is_dir() or not any(folder.iterdir())
 
 
 def _download(rows: list[dict[str, str]], folder: Path) -> None:

@@ -1,14 +1,10 @@
-"""The channels of each benchmark, in the order of its published script."""
+"""The channels of each task, in the order of its published script."""
 
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-DOUBLE_BANANA = _names(
-    "Fp1-F7 F7-T3 T3-T5 T5-O1 Fp2-F8 F8-T4 T4-T6 T6-O2 "
-    "Fp1-F3 F3-C3 C3-P3 P3-O1 Fp2-F4 F4-C4 C4-P4 P4-O2"
-)
 SIENA = _names(
     "Fp1 F3 C3 P3 O1 F7 T3 T5 FC1 FC5 CP1 CP5 F9 Fz Cz Pz "
     "Fp2 F4 C4 P4 O2 F8 T4 T6 FC2 FC6 CP2 CP6 F10"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .readers import events, gait
+from bfm2.tasks.readers import events, gait
 
 TRAIN, VALIDATION, TEST = range(3)
 SplitRule = Callable[[pd.DataFrame], np.ndarray]
@@ -86,28 +86,14 @@ def by_stretch(rows: pd.DataFrame) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Count:
-    """What a whole copy of a data set gives.
+    """What a whole copy of a data set gives."""
 
-    Attributes
-    ----------
-    windows : int
-        The published number of windows.
-    recount : callable
-        From a table of windows, the number that the published script would have cut.
-        It undoes deliberate differences, so the published number stays the yardstick.
-    tolerance : float
-        The relative error allowed, where that script cannot be retraced exactly.
-    files : int or None
-        The exact number of recordings, where a tolerance could hide a missing one.
-    other_release : int or None
-        The number of windows in another release that is as good.
-    """
-
-    windows: int
+    windows: int  # As published.
+    #: From a table of windows, the number that the published script would have cut.
     recount: Callable[[pd.DataFrame], int] = len
-    tolerance: float = 0
-    files: int | None = None
-    other_release: int | None = None
+    tolerance: float = 0  # Relative, where that script cannot be retraced exactly.
+    files: int | None = None  # Exact, where a tolerance could hide a missing one.
+    other_release: int | None = None  # The windows of a release that is as good.
 
     def mismatch(self, table: pd.DataFrame, n_files: int) -> str | None:
         """Say how a copy's windows and files differ from these, if they do."""
@@ -126,6 +112,6 @@ def with_extra_positives(table: pd.DataFrame) -> int:
     return int(converted.sum() + 2 * table["label"][converted].sum())
 
 
-def in_runs_of_20(table: pd.DataFrame) -> int:
+def in_twenties(table: pd.DataFrame) -> int:
     """Count as the ISRUC script does, which drops the end of each night."""
     return int((table["file"].value_counts() // 20 * 20).sum())

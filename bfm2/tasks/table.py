@@ -1,11 +1,11 @@
-"""The table of benchmarks. The book's reference page explains each row."""
+"""The table of tasks. The book's reference page explains each row."""
 
 from bfm2.data.channels import PAPER_CHANNELS
-
-from . import montages, published
-from .published import Count, by_number
-from .readers import events, gait, hypnograms, matlab, pickles, seizures
-from .task import Task
+from bfm2.data.montage import DOUBLE_BANANA
+from bfm2.tasks import montages, published
+from bfm2.tasks.published import Count, by_number
+from bfm2.tasks.readers import events, gait, hypnograms, matlab, pickles, seizures
+from bfm2.tasks.task import Task
 
 _TEMPLE = "isip.piconepress.com, free after registration"
 _BCMI = "the BCMI laboratory, Shanghai Jiao Tong University, by research agreement"
@@ -86,7 +86,7 @@ _TASKS = (
         classes=_STAGES,
         spans=hypnograms.isruc_spans,
         may_fail=("8.rec",),
-        count=Count(89_240, published.in_runs_of_20, tolerance=0.015, files=100),
+        count=Count(89_240, published.in_twenties, tolerance=0.015, files=100),
         split=by_number(range(81, 91), range(91, 101)),
     ),
     Task(
@@ -112,7 +112,7 @@ _TASKS = (
         files=r"(?P<part>train|eval)/(?P<id>[a-z]{8}|\d{3})/\w+\.edf",
         subject="tuh-{id}",
         identify=events.tuev_patient,
-        channels=montages.DOUBLE_BANANA,
+        channels=DOUBLE_BANANA,
         seconds=5,
         band=(0.3, 75),
         mains_hz=60,
@@ -129,7 +129,7 @@ _TASKS = (
         files=r"(?P<part>train|eval)/(?P<label>normal|abnormal)/01_tcp_ar/"
         r"(?P<id>[a-z]{8})_\w+\.edf",
         subject="tuh-{id}",
-        channels=montages.DOUBLE_BANANA,
+        channels=DOUBLE_BANANA,
         seconds=10,
         band=(0.3, 75),
         mains_hz=60,
@@ -194,7 +194,7 @@ _TASKS = (
         folder="chbmit/1.0.0",
         files=r"chb(?P<id>\d\d)[a-c]?_\d+\+?\.edf",
         identify=seizures.chb_patient,
-        channels=montages.DOUBLE_BANANA,
+        channels=DOUBLE_BANANA,
         seconds=10,
         classes=("background", "seizure"),
         spans=seizures.chb_spans,
@@ -279,5 +279,5 @@ _TASKS = (
     ),
 )
 
-#: Every benchmark, and TUEG for pretraining, by name.
+#: Every task, and TUEG for pretraining, by name.
 TASKS = {task.name: task for task in _TASKS}

@@ -1,4 +1,4 @@
-"""What defines a benchmark, and how that becomes a list of recordings."""
+"""What defines a task, and how that becomes a list of recordings."""
 
 import os
 import re
@@ -14,80 +14,38 @@ from numpy.typing import ArrayLike
 from bfm2.data.formats import MneData
 from bfm2.data.recordings import Recording
 from bfm2.data.windows import Band, Preprocessing
-
-from . import download
-from .published import Count, SplitRule
-from .readers.common import Spans
+from bfm2.tasks import download
+from bfm2.tasks.published import Count, SplitRule
+from bfm2.tasks.readers.common import Spans
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """One row of the table of benchmarks.
+    """One row of the table of tasks."""
 
-    Attributes
-    ----------
-    name, title : str
-        What users type, and what papers print.
-    obtain : str
-        Where the files come from.
-    real_files : str
-        Which of the publisher's files the reader has been run on.
-    folder : str
-        Where the files go, under the data folder.
-    files : str
-        A regular expression for the end of each recording's path. Its named groups
-        feed ``subject``, ``codes`` and ``split``.
-    subject : str
-        A template for the subject's id, which no other data set shares.
-    identify : callable or None
-        Corrects that id, given the file and the id.
-    channels : tuple of str
-        In the order of the windows.
-    seconds : float
-        The length of a window.
-    band : tuple of float or None
-        The band-pass in Hz; None for no filter.
-    mains_hz : int
-        The notch; 0 for none.
-    classes, targets : tuple of str
-        The names that integer labels index, or those of the regression targets.
-    codes : tuple of str
-        The value of the path's ``label`` group for each class, if the path has one.
-    spans : callable or None
-        Otherwise, reads the labelled spans of a file.
-    read : callable or None
-        Reads the signals, where MNE's default reader does not serve.
-    may_fail : tuple of str
-        Files known to lack channels, whose loss does not make a copy partial.
-    count : Count or None
-        The published number of windows; None for a pretraining corpus.
-    split : callable or None
-        The published split; None for a pretraining corpus.
-    within_subject : bool
-        Whether that split, by design, puts every subject in every part.
-    """
-
-    name: str
-    title: str
-    obtain: str
-    real_files: str = "none"
-    folder: str
+    name: str  # What users type.
+    title: str  # What papers print.
+    obtain: str  # Where the files come from.
+    real_files: str = "none"  # Which of the publisher's files the reader has met.
+    folder: str  # Under the data folder.
+    #: A regular expression for the end of each recording's path. Its named groups feed
+    #: ``subject``, ``codes`` and ``split``.
     files: str
-    subject: str = "{name}-{id}"
-    identify: Callable[[Path, str], str] | None = None
+    subject: str = "{name}-{id}"  # An id that no other data set shares.
+    identify: Callable[[Path, str], str] | None = None  # Corrects that id.
     channels: tuple[str, ...]
     seconds: float
     band: Band = None
     mains_hz: int = 0
-    classes: tuple[str, ...] = ()
-    targets: tuple[str, ...] = ()
-    codes: tuple[str, ...] = ()
-    spans: Callable[[Path], Spans] | None = None
-    read: Callable[[Path], MneData] | None = None
-    may_fail: tuple[str, ...] = ()
-    count: Count | None = None
+    classes: tuple[str, ...] = ()  # The names that integer labels index.
+    targets: tuple[str, ...] = ()  # Or those of the measurements.
+    codes: tuple[str, ...] = ()  # The path's ``label`` group for each class.
+    spans: Callable[[Path], Spans] | None = None  # Or else, reads a file's labels.
+    read: Callable[[Path], MneData] | None = None  # Where MNE's reader does not serve.
+    may_fail: tuple[str, ...] = ()  # Files whose loss does not make a copy partial.
+    count: Count | None = None  # None for a pretraining corpus, as is the split.
     split: SplitRule | None = None
-    within_subject: bool = False
+    within_subject: bool = False  # Whether it puts every subject in every part.
 
     @property
     def preprocessing(self) -> Preprocessing:

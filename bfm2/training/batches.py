@@ -7,24 +7,16 @@ and lets any number of processes share the same batches.
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from bfm2._base.seeds import derive_seed
+
 Batch = tuple[Tensor, ...]
 #: Reads the given rows and makes every random choice that the objective needs.
 Draw = Callable[[np.ndarray, Generator], Batch]
-
-
-def derive_seed(*keys: int) -> int:
-    """An independent seed for each sequence of keys."""
-    return int(np.random.SeedSequence([len(keys), *keys]).generate_state(1)[0])
-
-
-def generator(*keys: int) -> Generator:
-    return Generator().manual_seed(derive_seed(*keys))
 
 
 @lru_cache(maxsize=4)
@@ -56,8 +48,3 @@ def prefetch(
         for step in steps:
             ready, coming = coming.result(), pool.submit(pinned, step + 1)
             yield [tuple(t.to(device, non_blocking=True) for t in b) for b in ready]
-
-
-def read_rows(data: Any, rows: np.ndarray | slice) -> Tensor:
-    """Rows of an array or a store, as a tensor with its own memory."""
-    return torch.from_numpy(np.require(data[rows], np.float32, ["C", "W", "O"]))

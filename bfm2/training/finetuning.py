@@ -9,34 +9,33 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Generator
+from torch import Generator, Tensor
 
+from bfm2._base import WindowArray
+from bfm2._base.devices import pick_device
+from bfm2._base.seeds import seeded
+from bfm2._base.tensors import read_rows
+from bfm2.checkpoint.inference import pooled_passes, predictions, sequences
+from bfm2.checkpoint.loading import ModelLike, resolve
+from bfm2.checkpoint.model import Model
+from bfm2.checkpoint.presets import get_preset
+from bfm2.checkpoint.recipe import FineTuning
+from bfm2.checkpoint.target import Target, describe_labels, encode_labels, score
 from bfm2.data.convert import to_array
 from bfm2.data.windows import Windows
+from bfm2.evaluation.metrics import balancing_weights
 from bfm2.evaluation.splits import check_disjoint
-from bfm2.hardware import pick_device
-from bfm2.model import Model, Target, seeded
 from bfm2.models.heads import HEADS, SEQUENCE_LENGTH
-from bfm2.presets import get_preset
 from bfm2.training import loop
-from bfm2.training.batches import Batch, read_rows
-from bfm2.training.recipe import FineTuning
-from bfm2.training.supervised import (
-    Supervised,
-    describe_labels,
-    encode_labels,
-    pooled_passes,
-    predictions,
-    score,
-    sequences,
-)
+from bfm2.training.batches import Batch
+from bfm2.training.supervised import Supervised
 
 #: A frozen network's features are computed once, if they take no more bytes than this.
 FEATURE_MEMORY = 2**31
 
 
 def finetune(
-    model: Model,
+    model: ModelLike,
     train: Windows,
     validation: Windows | None,
     out: str | Path | None,
@@ -48,7 +47,7 @@ def finetune(
     device: str | torch.device | None = None,
     compile: bool | None = None,
     save_every: float = 60,
-    _inputs: dict[str, Any] | None = None,
+    _inputs: dict[str, WindowArray | Tensor] | None = None,
     **recipe: Any,
 ) -> Model:
     """Train a copy of ``model`` to predict the windows' labels, and return it.
@@ -58,7 +57,7 @@ def finetune(
     Parameters
     ----------
     model
-        Pretrained or not, on any montage. A head that fits the task is kept.
+        As in :func:`embed`, on any montage. A head that fits the task is kept.
     train, validation
         Labelled windows of different subjects. The epoch that scores best on
         ``validation`` is kept, or the last if that is ``None``.
@@ -68,8 +67,14 @@ def finetune(
         Allow the same people on both sides, as a few published splits have them.
     **recipe
         Fields of :class:`FineTuning` that differ from those of the model's paper.
+
+    Examples
+    --------
+    >>> bfm2.finetune("eegnet", train, validation, None, epochs=1).card.target.classes
+    ('rest', 'task')
     """
-    chosen: FineTuning = get_preset(model.card.preset).finetuning.but(**recipe)
+    model = resolve(model, seed=seed)
+    chosen = get_preset(model.card.preset).finetuning.but(**recipe)
     device, frozen = pick_device(device), chosen.last_blocks == 0
     if validation is not None:
         train.preprocessing.check_same_filters(validation.preprocessing)
@@ -83,24 +88,24 @@ def finetune(
         tuned.card = tuned.card.having_seen(part)
     target = tuned.card.target
     assert target is not None
-    labels, runs = encode_labels(train.table["label"], target), _runs(train, target)
+    labels, examples = (
+        encode_labels(train.table["label"], target),
+        _examples(train, target),
+    )
     if regression:
         truth = torch.from_numpy((labels - target.mean) / target.sd).float()
     else:
         truth = torch.from_numpy(labels)
     weights = torch.ones(len(truth))
     if chosen.balanced and not regression:
-        weights = len(truth) / (len(target.classes) * truth.bincount())[truth]
-    parts = {"train": train, "validation": validation}
-    cached = (
-        frozen
-        and 4 * target.size * sum(map(len, filter(None, parts.values())))
-        <= FEATURE_MEMORY
-    )
+        weights = torch.from_numpy(len(labels) * balancing_weights(labels)).float()
+    parts = {"train": train} | ({"validation": validation} if validation else {})
+    feature_bytes = 4 * target.size * sum(map(len, parts.values()))
+    cached = frozen and feature_bytes <= FEATURE_MEMORY
 
     ready = {} if _inputs is None else _inputs
 
-    def inputs(part: str) -> Any:
+    def inputs(part: str) -> WindowArray | Tensor:
         """Made on first use, which a finished run never gets to."""
         if part not in ready:
             data = to_array(parts[part], tuned.card.preprocessing)
@@ -109,8 +114,9 @@ def finetune(
         return ready[part]
 
     def draw(rows: np.ndarray, _: Generator) -> Batch:
-        picked = runs[rows].ravel()
-        x = inputs("train")[picked] if cached else read_rows(inputs("train"), picked)
+        picked = examples[rows].ravel()
+        data = inputs("train")
+        x = data[picked] if isinstance(data, Tensor) else read_rows(data, picked)
         return x.unflatten(0, (len(rows), -1)), truth[picked], weights[picked]
 
     def validate(judged: Supervised) -> dict[str, float]:
@@ -119,18 +125,15 @@ def finetune(
         predicted = predictions(judged.model, inputs("validation"), files)
         return score(validation.table["label"], predicted, target)
 
-    select = (
-        chosen.select
-        if len(target.classes) == 2
-        else chosen.select.replace("auroc", "kappa")
-    )
-    select = "r2" if regression else select
+    select = "r2" if regression else chosen.select
+    if select == "auroc" and len(target.classes) != 2:
+        select = "kappa"
     if validation is not None:  # Fail now, not after the first epoch.
         guess = np.ones((len(validation), len(target.classes or target.mean)))
         if select not in (known := score(validation.table["label"], guess, target)):
             raise ValueError(f"select is {select!r}; use one of {[*known]}.")
-    per_epoch = math.ceil(len(runs) / chosen.batch_size)
-    per_pass = tuned.network.windows_per_pass(train.data.shape, device) // runs.shape[1]
+    per_epoch = math.ceil(len(examples) / chosen.batch_size)
+    per_pass = tuned.network.windows_per_pass(train.shape, device) // examples.shape[1]
     identity = {
         "model": model.identity,
         "windows": train.identity,
@@ -138,14 +141,14 @@ def finetune(
         "regression": regression,
         "select_on": select,
     }
-    job = loop.Job(
-        Supervised(tuned, frozen, chosen.label_smoothing), draw, len(runs),
-        len(runs) if cached else max(1, per_pass), chosen, epochs * per_epoch, seed,
+    plan = loop.Plan(
+        Supervised(tuned, frozen, chosen.label_smoothing), draw, len(examples),
+        len(examples) if cached else max(1, per_pass), chosen, epochs * per_epoch, seed,
         identity, to_model=lambda trained: trained.model,
         validate=validate if validation else None, validate_every=per_epoch,
         select=select if validation else None, rate_of=_freeze_and_rate(tuned, chosen),
     )  # fmt: skip
-    return loop.train(job, out, device, compile, save_every)
+    return loop.train(plan, out, device, compile, save_every)
 
 
 def _with_head(model: Model, train: Windows, head: str, regression: bool) -> Model:
@@ -161,20 +164,20 @@ def _with_head(model: Model, train: Windows, head: str, regression: bool) -> Mod
     return tuned
 
 
-def _runs(train: Windows, target: Target) -> np.ndarray:
+def _examples(train: Windows, target: Target) -> np.ndarray:
     """The rows that make up each training example: one window, or a whole sequence."""
     if target.head != "sequence":
         return np.arange(len(train))[:, None]
-    runs = sequences(train.table["file"].to_numpy())
-    if not (whole := [rows for rows in runs if len(rows) == SEQUENCE_LENGTH]):
+    found = sequences(train.table["file"].to_numpy())
+    if not (whole := [rows for rows in found if len(rows) == SEQUENCE_LENGTH]):
         raise ValueError(f"No file has the {SEQUENCE_LENGTH} windows of a sequence.")
     return np.stack(whole)
 
 
 def _freeze_and_rate(model: Model, recipe: FineTuning) -> Callable[[str], float]:
     """Freeze what is not to be trained; return each parameter's relative rate."""
-    n_blocks = len(getattr(model.network, "blocks", ()))
-    if not n_blocks and (recipe.last_blocks or recipe.layer_decay != 1):
+    n_blocks, trained = len(getattr(model.network, "blocks", ())), recipe.last_blocks
+    if not n_blocks and (trained or recipe.layer_decay != 1):
         raise ValueError(f"{model.card.preset} has no transformer blocks to count.")
 
     def from_top(name: str) -> int:
@@ -183,18 +186,14 @@ def _freeze_and_rate(model: Model, recipe: FineTuning) -> Callable[[str], float]
         return n_blocks - int(block[1]) if block else n_blocks + 1
 
     for name, parameter in model.network.named_parameters():
-        too_deep = (
-            recipe.last_blocks is not None and from_top(name) > recipe.last_blocks
-        )
+        too_deep = trained is not None and from_top(name) > trained
         if too_deep or name.startswith(model.network.pretraining_only):
             parameter.requires_grad_(False)
 
     def rate_of(name: str) -> float:
         if name.startswith("model.head"):
             return recipe.head_rate_factor
-        # LaBraM's own recipe exempts the time table from the decay.
-        return (
-            1.0 if name.endswith("time_table") else recipe.layer_decay ** from_top(name)
-        )
+        exempt = name.endswith("time_table")  # As in LaBraM's own recipe.
+        return 1.0 if exempt else recipe.layer_decay ** from_top(name)
 
     return rate_of

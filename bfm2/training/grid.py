@@ -7,14 +7,16 @@ from typing import Any
 
 import pandas as pd
 
+from bfm2._base import Json
+from bfm2.checkpoint.loading import ModelLike, resolve
+from bfm2.checkpoint.model import Model
 from bfm2.data.windows import Windows
-from bfm2.model import Model
 from bfm2.training.finetuning import finetune
 from bfm2.training.run_folder import read_record
 
 
 def finetune_grid(
-    model: Model,
+    model: ModelLike,
     train: Windows,
     validation: Windows,
     out: str | Path,
@@ -31,9 +33,15 @@ def finetune_grid(
     With ``frozen_epochs``, the grid trains heads on frozen features for that long, and
     only its winner goes on to full fine-tuning. That is far cheaper, and is not what
     the paper does. Other options go to :func:`finetune`.
+
+    Examples
+    --------
+    >>> best, grid = bfm2.finetune_grid("eegnet", train, validation, "grid/", epochs=1)
+    >>> len(grid)
+    6
     """
-    rows: list[dict[str, Any]] = []
-    features: dict[str, dict[str, Any]] = {}
+    rows: list[Json] = []
+    features: dict[str, Json] = {}
 
     def run(start: Model, head: str, rate: float, frozen: bool) -> Model:
         weights = "frozen" if frozen else "all"
@@ -49,6 +57,7 @@ def finetune_grid(
         rows.append({"weights": weights, "head": head, "learning_rate": rate, **best})
         return tuned
 
+    model = resolve(model, seed=options.get("seed", 0))
     winner, best = model, None
     for head, rate in product(heads, learning_rates):
         tuned = run(model, head, rate, frozen=frozen_epochs > 0)

@@ -1,16 +1,15 @@
 """The weights being trained, their optimiser, and the copy of them that is kept."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from bfm2.hardware import mixed_precision
+from bfm2._base.devices import mixed_precision
+from bfm2.checkpoint.recipe import Recipe
 from bfm2.training.batches import Batch
-from bfm2.training.recipe import Recipe
 
 
 class Learner:
@@ -28,29 +27,21 @@ class Learner:
         rate_of: Callable[[str], float] = lambda name: 1.0,
     ) -> None:
         self.objective, self.recipe, self.device = objective.to(device), recipe, device
-        self.compute_loss: Any = objective
-        self.accumulating: Callable[[], Any] = nullcontext
+        self.compute_loss: Callable[..., Tensor] = objective
+        self.accumulating: Callable[[], AbstractContextManager[None]] = nullcontext
         groups: dict[tuple[float, float], list[Tensor]] = {}
         for name, parameter in objective.named_parameters():
             if parameter.requires_grad:
-                is_matrix = parameter.ndim > 1 and not name.endswith(
-                    ("_table", "_token")
-                )
+                is_table = name.endswith(("_table", "_token"))
+                is_matrix = parameter.ndim > 1 and not is_table
                 decay = recipe.weight_decay * (is_matrix or recipe.decay_vectors)
                 groups.setdefault((rate_of(name), decay), []).append(parameter)
         self.trained = [parameter for group in groups.values() for parameter in group]
-        self.optimiser = torch.optim.AdamW(
-            [
-                {
-                    "params": group,
-                    "peak": recipe.learning_rate * rate,
-                    "weight_decay": decay,
-                }
-                for (rate, decay), group in groups.items()
-            ],
-            betas=recipe.betas,
-            fused=True,
-        )
+        settings = [
+            {"params": own, "peak": recipe.learning_rate * rate, "weight_decay": decay}
+            for (rate, decay), own in groups.items()
+        ]
+        self.optimiser = torch.optim.AdamW(settings, betas=recipe.betas, fused=True)
         self.weights = objective.state_dict()  # Views that follow the training.
         self.twin = deepcopy(objective).eval()
         self.kept = self.twin.state_dict()

@@ -8,21 +8,29 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from bfm2._base import Json
+from bfm2._base.devices import mixed_precision, pick_device
+from bfm2._base.seeds import generator
+from bfm2._base.tensors import read_rows
+from bfm2.checkpoint.loading import ModelLike, load, resolve, untrained
+from bfm2.checkpoint.model import Model
+from bfm2.checkpoint.presets import PRESETS, get_preset
+from bfm2.checkpoint.target import Target, describe_labels, encode_labels
 from bfm2.data.windows import Windows
 from bfm2.evaluation.splits import check_disjoint, hold_out, subject_groups
-from bfm2.flow.arc import ArcMatching
-from bfm2.flow.matching import FlowMatching
-from bfm2.hardware import mixed_precision, pick_device
-from bfm2.model import Model, Target, load, untrained
-from bfm2.models.masked import CodePrediction, MaskedReconstruction, SpectrumPrediction
 from bfm2.models.shaped import ShapedUNet
-from bfm2.presets import get_preset
-from bfm2.training.batches import Batch, generator, read_rows
-from bfm2.training.loop import Job, train
+from bfm2.training.batches import Batch
+from bfm2.training.flow_matching import ArcMatching, FlowMatching
+from bfm2.training.loop import Plan, train
+from bfm2.training.masked import (
+    CodePrediction,
+    MaskedReconstruction,
+    SpectrumPrediction,
+)
+from bfm2.training.objective import Objective
 from bfm2.training.run_folder import STATE_FILE
-from bfm2.training.supervised import describe_labels, encode_labels
 
-OBJECTIVES: dict[str, Any] = {
+OBJECTIVES: dict[str, type[Objective]] = {
     "splitunet": FlowMatching,
     "shaped": ArcMatching,
     "masked": MaskedReconstruction,
@@ -41,8 +49,8 @@ def pretrain(
     steps: int = 2000,
     validation: Windows | float = 0.1,
     conditional: bool = False,
-    settings: dict[str, Any] | None = None,
-    tokenizer: Model | None = None,
+    settings: Json | None = None,
+    tokenizer: ModelLike | None = None,
     seed: int = 0,
     device: str | torch.device | None = None,
     compile: bool | None = None,
@@ -85,7 +93,17 @@ def pretrain(
         Seconds between checkpoints.
     **recipe
         Fields of :class:`Recipe` that differ from the preset's.
+
+    Examples
+    --------
+    >>> bfm2.pretrain(train, "run/", model="splitunet-tiny", steps=2).channels
+    ('C3', 'C4', 'O1', 'O2')
     """
+    if model not in PRESETS:
+        raise ValueError(
+            f"pretrain starts from random weights, so model must be a preset: "
+            f"{[*PRESETS]}. To go on with a run, repeat its call."
+        )
     preset, device = get_preset(model), pick_device(device)
     if preset.pretraining is None:
         raise ValueError(
@@ -102,6 +120,7 @@ def pretrain(
         settings = {**(settings or {}), **classes}
     start = untrained(model, windows.preprocessing, settings=settings, seed=seed)
     card, extras = start.card.having_seen(training), {}
+    tokenizer = resolve(tokenizer, trained_to="give codes") if tokenizer else None
     if preset.tokenizer:
         tokenizer = tokenizer or _own_tokenizer(
             training, out, model=preset.tokenizer, steps=steps, seed=seed,
@@ -119,14 +138,14 @@ def pretrain(
     if not (out / STATE_FILE).exists():
         if isinstance(start.network, ShapedUNet):
             _fit_prior(start.network, training, labels, seed)
-        elif hasattr(objective, "start"):
+        elif isinstance(objective, SpectrumPrediction):
             objective.start(_spread(training), generator(seed))
 
     def draw(rows: np.ndarray, source: Generator) -> Batch:
         known = () if labels is None else (torch.tensor(labels[rows]),)
         return objective.draw(read_rows(training.data, rows), source, *known)
 
-    def validate(judged: Any) -> dict[str, float]:
+    def validate(judged: Objective) -> dict[str, float]:
         """The same windows, noise and masks each time, so that scores compare."""
         assert held_out is not None
         x, source, total = _spread(held_out), generator(0), 0.0
@@ -140,7 +159,7 @@ def pretrain(
             total += loss.item() * len(rows) / len(x)
         return {"validation_loss": total}
 
-    def to_model(trained: Any) -> Model:
+    def to_model(trained: Objective) -> Model:
         start.network = trained.network
         return start.eval()
 
@@ -151,11 +170,11 @@ def pretrain(
         "validation": held_out and held_out.identity,
         "tokenizer": tokenizer and tokenizer.identity,
     }
-    job = Job(
+    plan = Plan(
         objective, draw, len(training), per_pass, chosen, steps, seed, identity,
         to_model, validate if held_out else None, validate_every=max(50, steps // 20),
     )  # fmt: skip
-    return train(job, out, device, compile, save_every)
+    return train(plan, out, device, compile, save_every)
 
 
 def _divide(
@@ -195,7 +214,7 @@ def _spread(windows: Windows) -> Tensor:
 def _fit_prior(
     network: ShapedUNet, windows: Windows, labels: np.ndarray | None, seed: int
 ) -> None:
-    """Fit on a random sample that has every class, and whose colours fit in 400 MB."""
+    """Fit on a random sample that has every class, and whose spectra fit in 400 MB."""
     count = min(PRIOR_WINDOWS, 10**8 // len(network.prior.mean))
     rows = np.random.default_rng(seed).permutation(len(windows))[:count]
     if labels is not None:

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from bfm2.evaluation import probe
-from bfm2.evaluation.probe import KernelRidge, balancing_weights, fit_probe
+from bfm2.benchmarking import probe
+from bfm2.benchmarking.probe import KernelRidge, fit_probe
+from bfm2.evaluation.metrics import balancing_weights
 
 
 def cohort(seed, people=12, each=20, size=30, effect=1.0):

@@ -11,9 +11,9 @@ import pytest
 import torch
 
 import bfm2
-from bfm2.book.profiles import PROFILES
-from bfm2.book.run import Run
 from bfm2.data.simulate import simulate_recording, write_edf
+from book.scaffolding.chapter import Run
+from book.scaffolding.profiles import PROFILES
 
 CHAPTER = Path(__file__).parents[2] / "notebooks" / "04_pretraining.ipynb"
 

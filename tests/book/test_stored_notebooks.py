@@ -8,7 +8,7 @@ import nbformat
 import pytest
 import yaml
 
-from bfm2.book.build import INJECTED, store, with_new_prose
+from book.scaffolding.build import INJECTED, store, with_new_prose
 
 ROOT = Path(__file__).parents[2]
 SOURCES = sorted(ROOT.glob("notebooks/[0-9]*.py"))

@@ -4,8 +4,8 @@ import pytest
 from eeg_files import THREE, make_raw, noise, relative_error, write_edf
 from scipy import signal
 
-from benchmarks.yardstick.plain_preprocess import plain_windows
-from bfm2.data.filtering import frequency_response, resample_and_filter
+from benchmarks.yardstick.mne_preprocess import mne_windows
+from bfm2.data.filtering import impulse_response, resample_and_filter
 
 
 def sines(t):
@@ -38,7 +38,7 @@ def test_agrees_with_the_yardstick(run, tmp_path, sfreq, seconds, mains_hz):
     x = noise(3, seconds, sfreq)
     x += 0.1 * x.cumsum(axis=1) / np.sqrt(seconds)  # slow drift
     file = write_edf(tmp_path / "a.edf", x, sfreq=sfreq)
-    expected = plain_windows(file, list(THREE), mains_hz, 5)
+    expected = mne_windows(file, list(THREE), mains_hz, 5)
     data = run(file, mains_hz=mains_hz).data
     assert data.shape == expected.shape
     # Window by window, so that a seam between blocks would show.
@@ -60,8 +60,9 @@ def test_filters_are_mnes(band):
 @pytest.mark.parametrize(
     ("mains_hz", "notched"), [(None, {50, 60}), (50, {50}), (60, {60}), (0, set())]
 )
-def test_frequency_response_is_what_is_applied(mains_hz, notched):
-    freqs, gain = frequency_response(mains_hz=mains_hz)
+def test_the_impulse_response_is_what_is_applied(mains_hz, notched):
+    freqs, taps = np.arange(10_000) / 100, impulse_response((0.3, 75), mains_hz)
+    gain = abs(signal.freqz(taps, worN=freqs, fs=200)[1])
     assert {hz for hz in (10, 50, 60) if np.interp(hz, freqs, gain) < 0.01} == notched
     impulse = signal.unit_impulse((1, 12_000), (0, 6000))
     response = resample_and_filter(impulse, 200, mains_hz=mains_hz)[0]

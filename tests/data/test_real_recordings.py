@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from eeg_files import relative_error
 
-from benchmarks.yardstick.plain_preprocess import plain_windows
+from benchmarks.yardstick.mne_preprocess import mne_windows
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.data.edf import open_edf
 from bfm2.data.formats import open_signals
@@ -15,7 +15,7 @@ def test_mat(real_data, tmp_path):
     windows = prepare(folder, tmp_path, seconds=5, mains_hz=50)
     assert windows.data.shape == (1707, 19, 1000)
     labels = [f"EEG {name}" for name in PAPER_CHANNELS]
-    expected = plain_windows(folder / "Subject00_1.edf", labels, 50, 5)
+    expected = mne_windows(folder / "Subject00_1.edf", labels, 50, 5)
     assert relative_error(windows.data[1:35], expected[1:35]) < 1e-4
 
 

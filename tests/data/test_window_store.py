@@ -17,35 +17,8 @@ from eeg_files import (
     write_edf,
 )
 
-from bfm2.data import jobs
 from bfm2.data.recordings import Recording
 from bfm2.data.windows import Preprocessing, Windows
-
-
-@pytest.fixture
-def folder(tmp_path):
-    for seed in range(4):
-        write_edf(tmp_path / "in" / f"{seed}.edf", seed=seed)
-    return tmp_path / "in"
-
-
-@pytest.fixture
-def opened(monkeypatch):
-    """The names of the files opened so far. Opening ``opened.stop_at`` interrupts."""
-
-    class Opened(list):
-        stop_at = None
-
-    names, open_signals = Opened(), jobs.open_signals
-
-    def spy(source, read):
-        if source.name == names.stop_at:
-            raise KeyboardInterrupt
-        names.append(source.name)
-        return open_signals(source, read)
-
-    monkeypatch.setattr(jobs, "open_signals", spy)
-    return names
 
 
 def assert_same(first, second):
@@ -152,7 +125,7 @@ def test_newer_and_absent_stores(run, folder, tmp_path):
     run(folder, out)
     patch(out / "bfm2-store.json", b'"version": 1', b'"version": 2')
     for use in (Windows.open, lambda out: run(folder, out)):
-        with pytest.raises(ValueError, match="store format 2.*Upgrade"):
+        with pytest.raises(ValueError, match="format 2.*Upgrade"):
             use(out)
 
 

@@ -5,8 +5,8 @@ from scipy import signal
 
 import bfm2
 from bfm2.data.channels import PAPER_CHANNELS, canonical
-from bfm2.flow.colour import COVARIANCE_HZ
 from bfm2.flow.conditioning import bridge, channel_weights, mix_channels
+from bfm2.flow.cross_spectrum import COVARIANCE_HZ
 from tests.toy import relative_error
 
 

@@ -8,9 +8,9 @@ from scipy import signal, stats
 import bfm2
 from bfm2.data.convert import to_epochs
 from bfm2.evaluation.spectra import band_powers
-from bfm2.flow import colour
-from bfm2.flow.arc import arc_path
-from bfm2.sampling import trajectories
+from bfm2.flow import cross_spectrum
+from bfm2.flow.matching import arc_path
+from bfm2.generation.sampling import trajectories
 from tests.toy import FOUR, relative_error, toy_windows
 
 TINY = {"model": "shaped-tiny", "validation": 0, "device": "cpu"}
@@ -38,14 +38,18 @@ def test_the_arc_keeps_the_variance_and_its_velocity_is_its_derivative():
     )
 
 
-def test_colouring_noise_gives_the_measured_spectrum_and_covariance():
+def test_shaping_noise_gives_the_measured_spectrum_and_covariance():
     mixed = np.array([[1, 0], [0.8, 0.6]]) @ white(1, 2, 100_000).numpy()
     x = torch.tensor(signal.lfilter([1], [1, -0.7], mixed)).float()
-    log_power, covariance = colour.measure(x)
-    exact = signal.freqz([1], [1, -0.7], np.array(colour.SPECTRUM_HZ), fs=200)[1]
+    log_power, covariance = cross_spectrum.measure(x)
+    exact = signal.freqz([1], [1, -0.7], np.array(cross_spectrum.SPECTRUM_HZ), fs=200)[
+        1
+    ]
     np.testing.assert_allclose(log_power[0], np.log(abs(exact) ** 2), atol=0.2)
     np.testing.assert_allclose(covariance[0, :, 0, 1], 0.8, atol=0.04)
-    again = colour.colour(white(1, 2, 100_000).flip(2), log_power, covariance)
+    again = cross_spectrum.shape_noise(
+        white(1, 2, 100_000).flip(2), log_power, covariance
+    )
     assert relative_error(again[0].cov(), x[0].cov()) < 0.05
 
 

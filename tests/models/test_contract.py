@@ -10,8 +10,8 @@ from sklearn.base import clone
 import bfm2
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.data.convert import to_epochs
+from bfm2.data.montage import arrange
 from bfm2.models.labram_channels import ROWS
-from bfm2.montage import arrange
 from bfm2.training.pretraining import OBJECTIVES
 from tests.toy import FOUR, relative_error, toy_windows
 

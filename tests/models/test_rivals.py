@@ -1,17 +1,23 @@
+import math
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy.stats import entropy
 
 import bfm2
+from bfm2.checkpoint.presets import ARCHITECTURES, PRESETS
 from bfm2.models.cbramod import GridAttention
 from bfm2.models.labram_channels import ROWS, TABLE_ROWS
-from bfm2.models.masked import CodePrediction, MaskedReconstruction, SpectrumPrediction
 from bfm2.models.tokenizer import Codebook, spectrum_targets
 from bfm2.models.transformer import attend, dropout
-from bfm2.presets import ARCHITECTURES, PRESETS
+from bfm2.training.masked import (
+    CodePrediction,
+    MaskedReconstruction,
+    SpectrumPrediction,
+)
 from tests.toy import FOUR, toy_windows
 
 
@@ -146,16 +152,11 @@ def test_more_labram_steps_keep_the_tokenizer(tmp_path):
     assert steps == [4, 2]
 
 
-def test_usage_counts_codes_and_their_perplexity():
-    usage = Codebook(8, 2).usage(torch.tensor([[0, 0, 3, 5]]))
-    assert usage.used == 3 and usage.perplexity == pytest.approx(2**1.5)
-
-
 def test_the_small_tokenizer_keeps_its_codebook_in_use(tmp_path):
     windows, options = toy_windows(), {"model": "labram-tokenizer-tiny", "steps": 80}
     tokenizer = bfm2.pretrain(windows, tmp_path, device="cpu", **options).network
     codes = tokenizer.codes(torch.from_numpy(windows.data), FOUR)
-    assert tokenizer.codebook.usage(codes).perplexity > 12
+    assert math.exp(entropy(codes.flatten().bincount().numpy())) > 12
 
 
 def test_the_reference_page_gives_each_presets_size():

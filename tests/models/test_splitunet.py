@@ -4,10 +4,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from benchmarks.yardstick.plain_splitunet import PlainSplitUNet
+from benchmarks.yardstick.standard_splitunet import StandardSplitUNet
 from bfm2 import SplitUNet, untrained
-from bfm2.flow.matching import FlowMatching
 from bfm2.models.norm import rms_norm, scaled_silu
+from bfm2.training.flow_matching import FlowMatching
 from tests.toy import FOUR, relative_error
 
 SMALL = (8, (1, 2, 2, 4), (1, 16))
@@ -27,25 +27,25 @@ def count(network):
 @pytest.mark.parametrize("size", [SMALL, PAPER, (8, (1, 2), (3, 4))])
 def test_outputs_and_gradients_equal_the_yardstick(size):
     torch.manual_seed(0)
-    plain, ours = PlainSplitUNet(*size), SplitUNet(*size)
+    standard, ours = StandardSplitUNet(*size), SplitUNet(*size)
     mine = dict(ours.named_parameters())
-    pairs = [(mine.pop(our_name(name)), p) for name, p in plain.named_parameters()]
+    pairs = [(mine.pop(our_name(name)), p) for name, p in standard.named_parameters()]
     assert not mine
     with torch.no_grad():
         for own, theirs in pairs:
             theirs += 0.2 * torch.randn_like(theirs) * (theirs.ndim == 1)  # Gains too.
             own.copy_(theirs.view_as(own))
     x, t, direction = torch.randn(2, 5, 64), torch.rand(2), torch.randn(2, 5, 64)
-    assert relative_error(ours.features(x, t), plain.features(x, t)) < 1e-4
-    assert relative_error(ours(x, t), plain(x, t)) < 1e-4
-    for network in (ours, plain):
+    assert relative_error(ours.features(x, t), standard.features(x, t)) < 1e-4
+    assert relative_error(ours(x, t), standard(x, t)) < 1e-4
+    for network in (ours, standard):
         (network(x, t) * direction).sum().backward()
     gradients = (torch.cat([pair[i].grad.flatten() for pair in pairs]) for i in (0, 1))
     assert relative_error(*gradients) < 1e-4
 
 
 def test_parameter_counts():
-    assert count(SplitUNet()) == count(PlainSplitUNet()) == 6_330_273
+    assert count(SplitUNet()) == count(StandardSplitUNet()) == 6_330_273
     assert count(SplitUNet(backbone="2d")) == 8_970_945
     assert round(count(untrained("splitunet-small")), -3) == 135_000
 

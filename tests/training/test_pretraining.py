@@ -10,11 +10,12 @@ import torch
 
 import bfm2
 from bfm2 import Recipe
-from bfm2.files import read_tensors
-from bfm2.flow.matching import FlowMatching
-from bfm2.training.batches import generator, read_rows, stream_rows
+from bfm2._base.seeds import generator
+from bfm2._base.tensors import read_rows, read_tensors
+from bfm2.training.batches import stream_rows
+from bfm2.training.flow_matching import FlowMatching
 from bfm2.training.loop import micro_batch
-from tests.toy import relative_error, toy_windows
+from tests.toy import footprint, relative_error, toy_windows
 
 
 def pretrain(out, windows=None, **options):
@@ -158,6 +159,7 @@ def test_the_callers_random_state_is_left_alone(tmp_path):
     ("options", "message"),
     [
         ({"model": "splitunet-smal"}, "splitunet-small"),
+        ({"model": "bfm2-small"}, "starts from random weights"),
         ({"lr": 0.1}, "learning_rate"),
         ({"steps": 0}, "at least one step"),
         ({"batch_size": 0}, "must be positive"),
@@ -184,3 +186,15 @@ def test_numpy_numbers_a_home_path_and_no_git_are_all_fine(tmp_path, monkeypatch
     pretrain("~/run", steps=3.0, seed=1, batch_size=2)
     assert bfm2.read_record("~/run")[0]["step"] == 3
     assert bfm2.load("~/run").identity == bfm2.load(tmp_path / "run").identity
+
+
+@pytest.mark.parametrize("model", ["splitunet-tiny", "labram-tiny"])
+def test_repeating_a_finished_run_writes_nothing_unless_its_model_is_damaged(
+    tmp_path, model
+):
+    identity = pretrain(tmp_path, model=model).identity
+    written = footprint(tmp_path)
+    assert pretrain(tmp_path, model=model).identity == identity and not written()
+    (tmp_path / "model.safetensors").write_bytes(b"")
+    pretrain(tmp_path, model=model)
+    assert bfm2.load(tmp_path).identity == identity

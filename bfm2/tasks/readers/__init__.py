@@ -1,1 +1,1 @@
-"""One small reader for each format in which a benchmark keeps its labels."""
+"""One small reader for each format in which a task keeps its labels."""

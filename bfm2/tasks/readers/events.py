@@ -8,8 +8,7 @@ import mne
 import numpy as np
 
 from bfm2.data.edf import open_edf
-
-from .common import Spans, class_index, edf_header
+from bfm2.tasks.readers.common import Spans, class_index, edf_header
 
 # For each session: the start and end of its 15 clips in seconds, and their classes.
 _SEED_V_CLIPS = {

@@ -7,8 +7,8 @@ from pathlib import Path
 import mne
 import numpy as np
 
-from .. import montages
-from .common import Spans, as_raw
+from bfm2.tasks import montages
+from bfm2.tasks.readers.common import Spans, as_raw
 
 JOINTS = tuple(
     source + joint + side for source in "GP" for side in "RL" for joint in "HKA"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .common import Spans, class_index, consecutive
+from bfm2.tasks.readers.common import Spans, class_index, consecutive
 
 _HMC_STAGES = [f"Sleep stage {stage}" for stage in ("W", "N1", "N2", "N3", "R")]
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
-from .. import montages
-from .common import Spans, as_raw, as_trials, class_index, consecutive
+from bfm2._base import Json
+from bfm2.tasks import montages
+from bfm2.tasks.readers.common import Spans, as_raw, as_trials, class_index, consecutive
 
 
 def read_bcic_iv_2a(file: Path) -> mne.io.BaseRaw:
@@ -89,7 +90,7 @@ def _hdf5(file: Path, name: str) -> np.ndarray:
         return content[name][:]
 
 
-def _fields(struct: dict[str, Any]) -> list[Any]:
+def _fields(struct: Json) -> list[Any]:
     """List the fields of a struct, which the published scripts know by position."""
     return list(struct.values())
 

@@ -7,8 +7,8 @@ from typing import Any
 import mne
 import numpy as np
 
-from .. import montages
-from .common import Spans, as_trials, consecutive
+from bfm2.tasks import montages
+from bfm2.tasks.readers.common import Spans, as_trials, consecutive
 
 _FACED_CLASSES = np.repeat(range(9), (3, 3, 3, 3, 4, 3, 3, 3, 3)).tolist()
 
@@ -16,7 +16,7 @@ _FACED_CLASSES = np.repeat(range(9), (3, 3, 3, 3, 4, 3, 3, 3, 3)).tolist()
 class _Call:
     """Records a call that a pickle asks for, in place of making it."""
 
-    def __init__(self, *args: Any) -> None:
+    def __init__(self, *args: object) -> None:
         self.args = args
         self.state: Any = None
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import mne
 
 from bfm2.data.edf import open_edf
-
-from .common import Spans, consecutive, edf_header
+from bfm2.tasks.readers.common import Spans, consecutive, edf_header
 
 Seizures = list[tuple[int, int]]  # start and end, in seconds into the recording
 

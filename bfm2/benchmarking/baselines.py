@@ -1,0 +1,55 @@
+"""Features that need no training, which any pretrained model should have to beat."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from scipy.fft import rfft, rfftfreq
+
+from bfm2._base import SFREQ, WindowArray
+from bfm2.evaluation.spectra import BANDS, log_band_powers
+
+# Gamma stops short of the 50 Hz notch.
+_BANDS = list({**BANDS, "gamma": (30, 45)}.values())
+_FINE_EDGES = (0, 1, 2, 3, 4, 6, 8, 9, 10, 11, 12, 14, 17, 20, 25, 30, 35, 40, 45)
+
+
+def band_power_features(x: WindowArray) -> np.ndarray:
+    """Log power in five bands at each channel: (windows, channels × 5)."""
+    return log_band_powers(x, _BANDS).reshape(len(x), -1)
+
+
+def spectral_shape_features(x: WindowArray) -> np.ndarray:
+    """Log power in 18 narrow bands, less its mean: a channel's gain drops out."""
+    powers = log_band_powers(x, pairwise(_FINE_EDGES))
+    return (powers - powers.mean(2, keepdims=True)).reshape(len(x), -1)
+
+
+def riemann_features(x: WindowArray) -> np.ndarray:
+    """The matrix logarithm of each band's covariance, as one vector a window.
+
+    This is the log-Euclidean embedding of covariance matrices. Distances between the
+    vectors equal Frobenius distances between the logarithms.
+    """
+    _, channels, samples = x.shape
+    hz, (i, j) = rfftfreq(samples, 1 / SFREQ), np.triu_indices(channels)
+    vectors = []
+    for start in range(0, len(x), 64):
+        waves = rfft(np.asarray(x[start : start + 64], float), norm="forward")
+        parts = [waves[..., (low <= hz) & (hz < high)] for low, high in _BANDS]
+        covariances = [2 * (p @ p.conj().swapaxes(1, 2)).real for p in parts]
+        power, axes = np.linalg.eigh(np.stack(covariances, 1))
+        # A narrow band of a short window has fewer values than there are channels.
+        power = power + 1e-3 * power.mean(-1, keepdims=True) + 1e-12
+        logarithm = axes * np.log(power)[..., None, :] @ axes.swapaxes(2, 3)
+        upper = logarithm[..., i, j] * np.where(i == j, 1, np.sqrt(2))
+        vectors.append(upper.reshape(len(upper), -1))
+    return np.concatenate(vectors)
+
+
+#: Each gives one or more blocks of features.
+BASELINES: dict[str, tuple[Callable[[WindowArray], np.ndarray], ...]] = {
+    "band-power": (band_power_features,),
+    "riemann": (riemann_features,),
+    "plain": (riemann_features, spectral_shape_features),
+}

@@ -1,6 +1,0 @@
-"""What the chapters share: profiles, figures and display. Not for use outside them."""
-
-import warnings
-
-# pooch imports a widget progress bar, whose complaint would print a local path.
-warnings.filterwarnings("ignore", "IProgress not found")

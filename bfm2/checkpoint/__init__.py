@@ -1,0 +1,1 @@
+"""A model with its card: naming, saving, opening and applying it."""

@@ -1,0 +1,1 @@
+"""Synthetic EEG: sampling it, auditing it, and repairing recordings with it."""

@@ -1,0 +1,153 @@
+"""Synthetic EEG from a flow model."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from copy import deepcopy
+from typing import Any
+
+import mne
+import numpy as np
+import torch
+from torch import Generator, Tensor
+from tqdm import tqdm
+
+from bfm2._base import SFREQ, Json, Label
+from bfm2._base.devices import mixed_precision
+from bfm2._base.seeds import generator
+from bfm2.checkpoint.loading import ModelLike, resolve
+from bfm2.checkpoint.model import Model
+from bfm2.data.convert import to_epochs
+from bfm2.flow.matching import Field
+from bfm2.flow.prior import ShapedPrior
+from bfm2.flow.solve import ADAPTIVE, integrate
+from bfm2.models.shaped import ShapedUNet
+from bfm2.models.splitunet import MaskedUNet, SplitUNet
+
+
+def sample(
+    model: ModelLike,
+    n: int,
+    *,
+    seconds: float | None = None,
+    label: Label = None,
+    guidance: float = 1.0,
+    seed: int = 0,
+    method: str = "midpoint",
+    steps: int | None = None,
+    tolerance: float = 1e-4,
+) -> mne.EpochsArray:
+    """Generate ``n`` windows of EEG, as MNE epochs in volts.
+
+    Parameters
+    ----------
+    seconds
+        Length of each; by default that of the training windows.
+    label, guidance
+        The class to generate, for a model pretrained with ``conditional=True``. A
+        guidance of 1 aims at the class as it is, more exaggerates it, and 0 ignores it.
+    seed
+        With a window's position and label, decides its noise. Asking for more keeps the
+        first.
+    method, steps, tolerance
+        ``"euler"``, ``"midpoint"`` or ``"rk4"`` with a number of steps, or the adaptive
+        ``"dopri5"`` or ``"bosh3"`` with a tolerance. By default a shaped model takes 1
+        step (4 of Euler's), and the paper's takes 16.
+
+    Examples
+    --------
+    >>> bfm2.sample("bfm2-small", 2, seconds=1).get_data().shape
+    (2, 19, 200)
+    """
+    model = resolve(model, trained_to="sample")
+    solver: Json = {"method": method, "tolerance": tolerance}
+    solver |= {} if steps is None else {"steps": steps}
+    x_1 = trajectories(model, n, (0, 1), seconds, seed, label, guidance, **solver)[-1]
+    return to_epochs(x_1, model.card.preprocessing)
+
+
+def trajectories(
+    model: Model,
+    n: int,
+    times: Sequence[float],
+    seconds: float | None = None,
+    seed: int = 0,
+    label: Label = None,
+    guidance: float = 1.0,
+    **solver: Any,
+) -> np.ndarray:
+    """The flow from noise at each time: (times, n, channels, samples), in 100 µV."""
+    network = model.network
+    masked = isinstance(network, MaskedUNet)
+    if not isinstance(network, SplitUNet) or masked or model.card.target:
+        raise ValueError("Only a flow model that has not been fine-tuned can sample.")
+    seconds = model.card.preprocessing.seconds if seconds is None else seconds
+    shape = (len(model.channels), round(seconds * SFREQ))
+    if n < 1 or shape[1] < 1:
+        raise ValueError(f"Cannot generate {n} windows of {seconds} s.")
+    index = _class_index(network, label, guidance)
+    field = network if index is None else _guided(network, index, guidance)
+    prior = shaped_prior(model) if isinstance(network, ShapedUNet) else None
+    if prior:
+        solver = shaped_solver(**solver)
+
+    def noise(source: Generator) -> Tensor:
+        if prior is None:
+            return torch.randn(shape, generator=source)
+        code = prior.draw_code(source, index, guidance)
+        return prior.noise(code, shape[1], source)[0]
+
+    keys = () if index is None else (index,)  # Else classes would share waveforms.
+    # An adaptive solver steers by the whole batch, which would tie windows together.
+    alone = solver.get("method") in ADAPTIVE
+    size = 1 if alone else network.windows_per_pass(shape, model.device)
+    paths = np.empty((len(times), n, *shape), np.float32)
+    for start in tqdm(range(0, n, size), unit="batch", delay=2):
+        places = range(start, min(n, start + size))
+        x_0 = torch.stack([noise(generator(seed, i, *keys)) for i in places])
+        # bfloat16's rounding is above any useful tolerance.
+        precision = nullcontext() if alone else mixed_precision(model.device)
+        with precision:
+            path = integrate(field, x_0.to(model.device), times, **solver)
+        paths[:, start : start + size] = path.cpu().numpy()
+    return paths
+
+
+def shaped_solver(**given: Any) -> Json:
+    """Few, equal steps. One of Euler's would see only the start's zero field."""
+    return {"steps": 4 if given.get("method") == "euler" else 1, "crowding": 1, **given}
+
+
+def shaped_prior(model: Model) -> ShapedPrior:
+    """A shaped model's prior, on the host."""
+    if not isinstance(model.network, ShapedUNet):
+        raise ValueError(f"This needs a shaped model, not {model.card.preset}.")
+    if tuple(model.card.settings["prior_channels"]) != model.channels:
+        raise ValueError(
+            "The prior belongs to the montage of pretraining; use that model."
+        )
+    return deepcopy(model.network.prior).cpu()
+
+
+def _class_index(network: SplitUNet, label: Label, guidance: float) -> int | None:
+    if label is None:
+        if guidance != 1:
+            raise ValueError("guidance needs a label to guide towards.")
+        return None
+    classes = network.classes if isinstance(network, ShapedUNet) else []
+    if not classes:
+        raise ValueError("This model knows no labels; pretrain with conditional=True.")
+    if label not in classes:
+        raise ValueError(f"label is {label!r}; the model knows {classes}.")
+    if not 0 <= guidance < np.inf:
+        raise ValueError(f"guidance must be 0 or more, not {guidance}.")
+    return classes.index(label)
+
+
+def _guided(network: SplitUNet, index: int, guidance: float) -> Field:
+    """Classifier-free guidance: from the flow for no class, past this class's."""
+
+    def field(x: Tensor, t: Tensor) -> Tensor:
+        own = network(x, t, torch.full_like(t, index, dtype=torch.long))
+        return own if guidance == 1 else torch.lerp(network(x, t), own, guidance)
+
+    return field

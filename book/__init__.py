@@ -1,0 +1,1 @@
+"""The published book, and the scaffolding of its chapters."""

@@ -1,0 +1,1 @@
+"""What makes the book's stored tables and the shipped weights. Each takes hours."""

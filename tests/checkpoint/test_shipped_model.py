@@ -1,0 +1,56 @@
+import mne
+import numpy as np
+import pytest
+import torch
+
+import bfm2
+from bfm2.checkpoint.loading import SHIPPED
+from bfm2.data.simulate import simulate_recording, write_edf
+from experiments.ship import pair
+from tests.toy import relative_error, toy_windows
+
+
+def test_it_is_small_and_has_seen_no_locked_subject():
+    seen = set(bfm2.load("bfm2-small").card.subjects)
+    assert SHIPPED["bfm2-small"].stat().st_size < 4e6
+    assert {name.split("-")[0] for name in seen} == {"mat", "mumtaz"}
+    assert not seen & bfm2.tasks.LOCKED_SUBJECTS
+
+
+def test_from_an_edf_to_embeddings_that_ignore_either_hum(tmp_path):
+    model, features = bfm2.load("bfm2-small", "cpu"), []
+    for hz in (50, 60):
+        write_edf(tmp_path / f"{hz}.edf", simulate_recording(15, mains_hz=hz))
+        features.append(bfm2.embed(model, tmp_path / f"{hz}.edf"))
+    assert features[0].shape == (3, 3040)
+    assert abs(features[0] - features[1])[1].mean() < 0.01
+
+
+def test_its_samples_have_the_size_and_slope_of_eeg():
+    epochs = bfm2.sample(bfm2.load("bfm2-small"), 4, seconds=2)
+    assert isinstance(epochs, mne.BaseEpochs)
+    assert 3 < epochs.get_data(units="uV").std() < 40
+    power = abs(np.fft.rfft(epochs.get_data())).mean((0, 1))
+    assert power[2:24].mean() > 3 * power[60:90].mean()
+
+
+def test_a_pair_embeds_as_one_and_samples_as_the_other():
+    windows = toy_windows(8)
+    reader = bfm2.untrained("splitunet-tiny", windows.preprocessing, seed=1)
+    generator = bfm2.untrained("shaped-tiny", windows.preprocessing)
+    torch.nn.init.ones_(generator.network.project.weight)
+    both = pair(reader, generator)
+    for pooling in ("layers", "mean"):
+        a, b = (bfm2.embed(m, windows, pooling=pooling) for m in (both, reader))
+        assert relative_error(a, b) == 0
+    assert (
+        relative_error(*(bfm2.sample(m, 1).get_data() for m in (both, generator))) == 0
+    )
+    tuned = bfm2.finetune(both, windows, None, None, epochs=2, device="cpu").network
+    assert tuned.stem.weight.equal(generator.network.stem.weight)
+    assert not tuned.reader.stem.weight.equal(reader.network.stem.weight)
+
+
+def test_a_misspelt_name_lists_the_right_one():
+    with pytest.raises(FileNotFoundError, match="bfm2-small"):
+        bfm2.load("bfm2_small")
