@@ -69,7 +69,7 @@ def side_by_side(
 def peak_flops(device: torch.device) -> float:
     """The fastest that torch multiplies matrices here, by either of two routes."""
     size, dtype = (
-        (8192, torch.bfloat16) if device.type == "cuda" else (2048, torch.float32)
+        (8192, torch.bfloat16) if device.type == "cuda" else (1024, torch.float32)
     )
     a = torch.randn(size, size, device=device, dtype=dtype)
     image, kernel = a[None, None].movedim(-1, 1), a[:, :, None, None]

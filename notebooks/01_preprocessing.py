@@ -31,20 +31,24 @@ steps = None  # of pretraining; None takes the profile's
 batch_size = None  # likewise
 
 # %% tags=["hide-input"]
+import sys
+
 import matplotlib.pyplot as plt
 import mne
 import numpy as np
 import pandas as pd
-from scipy.signal import welch
+from scipy.signal import freqz, welch
 
 import bfm2
 from bfm2.data.channels import PAPER_CHANNELS, canonical
 from bfm2.data.convert import to_epochs
-from bfm2.data.filtering import frequency_response, resample_and_filter
+from bfm2.data.filtering import impulse_response, resample_and_filter
+
+sys.path.append("..")  # The checkout, which holds the chapters' scaffolding.
 from book.scaffolding import plots, show
 from book.scaffolding.chapter import start
 
-run = start(profile, device, steps, batch_size)
+chapter = start(profile, device, steps, batch_size)
 
 # %% [markdown]
 # ## One recording
@@ -53,7 +57,7 @@ run = start(profile, device, steps, batch_size)
 # every system spells them its own way. `canonical` reduces each to the electrode's name.
 
 # %%
-files = run.recordings()["file"].tolist()
+files = chapter.recordings()["file"].tolist()
 file = next((path for path in files if path.stem == "MDD S3 EO"), files[0])
 raw = mne.io.read_raw_edf(file, preload=True)
 print(f"{file.name}: {len(raw.ch_names)} signals at {raw.info['sfreq']:g} Hz")
@@ -103,8 +107,8 @@ sfreq, before = recorded.info["sfreq"], recorded.get_data(units="uV")
 after = resample_and_filter(before, sfreq, band=(0.3, 75), mains_hz=50)
 
 figure, (left, right) = plt.subplots(1, 2)
-hz, gain = frequency_response(band=(0.3, 75), mains_hz=50)
-left.plot(hz, gain, color=plots.INK)
+hz, gain = freqz(impulse_response(band=(0.3, 75), mains_hz=50), worN=10_000, fs=200)
+left.plot(hz, abs(gain), color=plots.INK)
 left.set(xlabel="Frequency (Hz)", ylabel="Gain", title="The filters", xlim=(-2, 100))
 for x, rate, name, color in [
     (before, sfreq, "recorded", plots.GREY),
@@ -147,7 +151,7 @@ print("Relative error under 0.002:", error < 0.002)
 # writes a store on disk and maps it into memory, so a corpus may be far larger than RAM.
 
 # %%
-windows = bfm2.prepare(file, run.root / "example", seconds=5, mains_hz=50)
+windows = bfm2.prepare(file, chapter.root / "example", seconds=5, mains_hz=50)
 print(windows)
 show.table(windows.table.drop(columns=["subject", "label"]).head(3), 0)
 
@@ -179,7 +183,7 @@ plt.show()
 # EEG never sees the most abnormal EEG.
 
 # %% tags=["hide-input"]
-seconds = bfm2.prepare(files, run.root / "example-1s", seconds=1, mains_hz=50).table
+seconds = bfm2.prepare(files, chapter.root / "example-1s", seconds=1, mains_hz=50).table
 lengths, shares = [1, 2, 5, 10, 15, 30], []
 for length in lengths:
     groups = seconds.groupby(["file", seconds["onset"] // length])["clean"]
@@ -205,7 +209,7 @@ plt.show()
 # on are locked away, and reach neither part below.
 
 # %%
-train, validation = run.corpus()
+train, validation = chapter.corpus()
 summary = {
     name: {
         "subjects": part.table["subject"].nunique(),
@@ -241,6 +245,6 @@ show.quote(sd=f"{sample.std():.2f}")
 # - The 100 µV rule selects pretraining data. It is cheap, and it is biased against long
 #   windows and abnormal EEG.
 #
-# **Try it.** Call `frequency_response()` with no mains frequency. What does the default
+# **Try it.** Draw the filters with `mains_hz=None`, which is the default. What does it
 # do, and what does it cost? Then prepare the example with `reject_uv=50` and read
 # `windows.report`.

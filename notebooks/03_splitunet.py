@@ -26,6 +26,8 @@ steps = None  # of pretraining; None takes the profile's
 batch_size = None  # likewise
 
 # %% tags=["hide-input"]
+import sys
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -36,10 +38,12 @@ from matplotlib.patches import Patch
 import bfm2
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.models.layers import Conv, LinearAttention, ResidualBlock, SplitConv
+
+sys.path.append("..")  # The checkout, which holds the chapters' scaffolding.
 from book.scaffolding import plots, show
 from book.scaffolding.chapter import start
 
-run = start(profile, device, steps, batch_size)
+chapter = start(profile, device, steps, batch_size)
 generator = torch.manual_seed(0)
 
 
@@ -290,7 +294,7 @@ plt.show()
 # | Place of the attention | Between the two blocks | As in the paper's figure 2 |
 # | Lengths that 8 does not divide | Padded with zeros, then cropped | The paper uses whole seconds only |
 #
-# The tests hold this tuned network to a plain transcription of the same design: outputs and
+# The tests hold this tuned network to the same design in standard layers: outputs and
 # gradients agree within a relative error of $10^{-4}$.
 #
 # ## Summary

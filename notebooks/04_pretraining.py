@@ -20,6 +20,8 @@ steps = None  # of pretraining; None takes the profile's
 batch_size = None  # likewise
 
 # %% tags=["hide-input"]
+import sys
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -31,10 +33,12 @@ from bfm2.flow.matching import arc_path, straight_path, velocity_loss
 from bfm2.generation.sampling import shaped_prior
 from bfm2.training.flow_matching import ArcMatching
 from bfm2.training.learner import Learner
+
+sys.path.append("..")  # The checkout, which holds the chapters' scaffolding.
 from book.scaffolding import plots, show
 from book.scaffolding.chapter import start
 
-run = start(profile, device, steps, batch_size)
+chapter = start(profile, device, steps, batch_size)
 
 # %% [markdown]
 # ## The paper's recipe
@@ -67,7 +71,7 @@ show.source(Learner.step)
 # %% [markdown]
 # ## The run
 #
-# `run.pretrained()` calls the library's one pretraining function with this profile's
+# `chapter.pretrained()` calls the library's one pretraining function with this profile's
 # settings:
 #
 # ```python
@@ -78,8 +82,8 @@ show.source(Learner.step)
 # from the last save. On a GPU it runs in bfloat16.
 
 # %%
-train, validation = run.corpus()
-model, folder = run.pretrained()
+train, validation = chapter.corpus()
+model, folder = chapter.pretrained()
 record, history = bfm2.read_record(folder)
 
 # %% tags=["hide-input"]
@@ -104,7 +108,7 @@ plt.show()
 final = history["validation_loss"].iloc[-1]
 print(f"Loss on held-out subjects: {final:.4f}, after {record['seconds'] / 60:.1f} min")
 show.quote(final=f"{final:.3f}")
-run.expect(final, demo=0.09, within=0.01)
+chapter.expect(final, demo=0.14, within=0.01)
 
 # %% [markdown]
 # The training curve is ragged because each point averages only a few flow times. The
@@ -151,9 +155,11 @@ def linear_loss(variances, t):
 @torch.no_grad()
 def network_loss(t):
     generator, losses = torch.manual_seed(0), []
-    for x_1 in torch.tensor(x[:: 1 + len(x) // run.profile.n_probes]).split(1):
+    for x_1 in torch.tensor(x[:: 1 + len(x) // chapter.profile.n_probes]).split(1):
         batch = torch.randn(x_1.shape, generator=generator), x_1, torch.tensor([t])
-        losses.append(velocity_loss(model.network, *(b.to(run.device) for b in batch)))
+        losses.append(
+            velocity_loss(model.network, *(b.to(chapter.device) for b in batch))
+        )
     return torch.stack(losses).mean().item()
 
 
@@ -200,11 +206,11 @@ plt.show()
 # and the bottom row is its guess.
 
 # %% tags=["hide-input"]
-x_1 = torch.tensor(x[:1, :, :400], device=run.device)
-x_0 = torch.randn(x_1.shape, generator=torch.manual_seed(0)).to(run.device)
+x_1 = torch.tensor(x[:1, :, :400], device=chapter.device)
+x_0 = torch.randn(x_1.shape, generator=torch.manual_seed(0)).to(chapter.device)
 figure, axes = plt.subplots(2, 4, figsize=(8.5, 7.2))
 for column, now in enumerate([0.5, 0.8, 0.95]):
-    t = torch.tensor([now], device=run.device)
+    t = torch.tensor([now], device=chapter.device)
     x_t = straight_path(x_0, x_1, t)
     guess = x_t + (1 - now) * model.network(x_t, t).detach()
     plots.traces(
@@ -234,10 +240,10 @@ plt.show()
 # one differ in their spectra and in their maps, and the loss hardly notices. The *shaped*
 # recipe, which is ours and not the paper's, makes three changes.
 #
-# **1. Start from noise that is already shaped like EEG.** We call a window's spectrum,
-# together with its channels' covariance in nine bands, its *colour*. The first 32 principal
-# components of the colour are its code $z$, and a mixture of 16 Gaussians describes the
-# codes. The prior draws a code, and then Gaussian noise of that colour:
+# **1. Start from noise that is already shaped like EEG.** We describe a window's *cross-spectrum*
+# by its spectrum and its channels' covariance in nine bands. The first 32 principal
+# components of that are its code $z$, and a mixture of 16 Gaussians describes the
+# codes. The prior draws a code, and then Gaussian noise of that cross-spectrum:
 #
 # $$
 # z \sim \sum_k \pi_k\, \mathcal N(\mu_k, \Sigma_k), \qquad x_0 \sim \mathcal N\bigl(0, C(z)\bigr).
@@ -247,7 +253,7 @@ plt.show()
 # noise of its *own* code. That takes the place of optimal transport.
 
 # %% tags=["hide-input"]
-shaped, shaped_folder = run.generator()
+shaped, shaped_folder = chapter.generator()
 prior, source = shaped_prior(shaped), torch.manual_seed(0)
 alpha = band_powers(x, [(8, 13)]).mean((1, 2))
 pair = torch.tensor(x[np.argsort(alpha)[[len(x) // 10, -len(x) // 10]]])
@@ -294,16 +300,17 @@ print(
     f"Loss on held-out subjects: {judged.iloc[0]:.4f} at first and "
     f"{judged.iloc[-1]:.4f} after {shaped_record['seconds'] / 60:.1f} min"
 )
-run.expect(judged.iloc[-1], demo=1.0, within=0.05)
+untrained = {"the prior alone": judged.iloc[0]}
+chapter.claim("Held-out loss", judged.iloc[-1], below=untrained, by=0.01)
 
 # %% [markdown]
-# This curve is flat, and that is a finding. The loss is about 1 for a network that does
-# nothing, and on real EEG training takes well under 1% off it. Once a window's colour is
+# The loss is about 1 for a network that does nothing. **On real EEG this curve is flat, and
+# that is a finding**: training takes well under 1% off it. Once a window's cross-spectrum is
 # known, a network of this size finds almost nothing more to predict. It does learn when
-# there is more: the tests give it one-sided spikes, which no Gaussian has.
+# there is more: the simulated cohort has a comb-shaped rhythm, which no Gaussian has.
 #
 # Chapter 6 shows that these samples are nevertheless far closer to real EEG than those of
-# the paper's recipe, after a tenth of the steps. So `shaped-small` is the default of
+# the paper's recipe, after a fifth of the steps. So `shaped-small` is the default of
 # `bfm2.pretrain`, and `model="splitunet"` or `"splitunet-small"` gives the paper's recipe.
 #
 # A better generator is not a better feature extractor. A network that has little left to

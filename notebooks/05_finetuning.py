@@ -21,6 +21,8 @@ steps = None  # of pretraining; None takes the profile's
 batch_size = None  # likewise
 
 # %% tags=["hide-input"]
+import sys
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -28,10 +30,12 @@ from sklearn.metrics import ConfusionMatrixDisplay, balanced_accuracy_score, roc
 
 import bfm2
 from bfm2.evaluation.metrics import classification_scores
+
+sys.path.append("..")  # The checkout, which holds the chapters' scaffolding.
 from book.scaffolding import plots, show
 from book.scaffolding.chapter import start
 
-run = start(profile, device, steps, batch_size)
+chapter = start(profile, device, steps, batch_size)
 
 # %% [markdown]
 # ## The split
@@ -40,9 +44,9 @@ run = start(profile, device, steps, batch_size)
 # subjects. The test subjects are scored when nothing is left to choose.
 
 # %%
-pretrained, _ = run.pretrained()
-task = run.profile.tasks[0]
-split = run.split(task)
+pretrained, _ = chapter.pretrained()
+task = chapter.profile.tasks[0]
+split = chapter.split(task)
 
 counts = {
     name: [
@@ -103,19 +107,20 @@ show.source(bfm2.SplitUNet.encode)
 
 # %%
 def fine_tune(task, seed=0, heads=("mean", "flatten")):
-    train, validation, test = run.split(task)
+    train, validation, test = chapter.split(task)
     options = {
         "heads": heads,
-        "learning_rates": run.profile.learning_rates,
-        "epochs": run.profile.epochs,
-        "frozen_epochs": run.profile.frozen_epochs,
-        "within_subject": not run.simulated and bfm2.tasks.TASKS[task].within_subject,
+        "learning_rates": chapter.profile.learning_rates,
+        "epochs": chapter.profile.epochs,
+        "frozen_epochs": chapter.profile.frozen_epochs,
+        "within_subject": not chapter.simulated
+        and bfm2.tasks.TASKS[task].within_subject,
         "seed": seed,
     }
     inputs = pretrained.identity, train.identity, validation.identity
-    out = run.folder(task, options, *inputs)
+    out = chapter.folder(task, bfm2.finetune_grid, options, *inputs)
     model, grid = bfm2.finetune_grid(
-        pretrained, train, validation, out, device=run.device, **options
+        pretrained, train, validation, out, device=chapter.device, **options
     )
     return (
         model,
@@ -135,7 +140,7 @@ def show_grid(grid):
 
 
 show_grid(grid)
-run.expect(grid["score"].max(), demo=0.5, within=0.12)
+chapter.claim("The best score", grid["score"].max(), above={"chance": 0.5}, by=0.2)
 
 # %% [markdown]
 # The mean of a small network has very few features to speak with, and flattening has far
@@ -149,7 +154,8 @@ with_moments, moments_grid, _ = fine_tune(task, heads=["moments"])
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 show_grid(moments_grid)
-run.expect(moments_grid["score"].max(), demo=0.88, within=0.12)
+best = moments_grid["score"].max()
+chapter.claim("The best score", best, above={"chance": 0.5}, by=0.2)
 
 # %% [markdown]
 # ## The scores
@@ -166,7 +172,7 @@ run.expect(moments_grid["score"].max(), demo=0.88, within=0.12)
 # moments.
 
 # %%
-untrained = bfm2.untrained(pretrained.card.preset).to(run.device)
+untrained = bfm2.untrained(pretrained.card.preset).to(chapter.device)
 rivals = {
     "Band power": "band-power",
     "Frozen SplitUNet, pretrained": pretrained,
@@ -196,8 +202,21 @@ show.quote(
     frozen=f"{frozen:.3f}",
     blank=f"{blank:.3f}",
 )
-run.expect(band, demo=0.92, within=0.05)
-run.expect(frozen, demo=0.95, within=0.08)
+chapter.expect(band, demo=1.0, within=0.05)
+
+# %% [markdown]
+# Moments measure power, which random filters pass on too. The mean is a harder test of
+# pretraining, since it shows only what the network itself has computed.
+
+# %% tags=["nbval-ignore-output"]
+by_mean = [
+    bfm2.Classifier(model, pooling="mean", plain=False)
+    .fit(split.train)
+    .score(split.test)
+    for model in (pretrained, untrained)
+]
+control = {"the untrained network": by_mean[1]}
+chapter.claim("Frozen, through its mean", by_mean[0], above=control, by=0.05)
 
 # %% [markdown]
 # Those were measured here. The next are **quoted** from the paper, for MAT's published
@@ -301,8 +320,8 @@ print("Equal:", np.isclose(from_hard["auroc"], from_hard["balanced_accuracy"]))
 # %% tags=["hide-input", "nbval-ignore-output"]
 runs = {
     (name, seed): fine_tune(name, seed)[2]
-    for name in run.profile.tasks
-    for seed in range(run.profile.seeds)
+    for name in chapter.profile.tasks
+    for seed in range(chapter.profile.seeds)
 }
 by_task = pd.DataFrame(runs).T.groupby(level=0)["balanced_accuracy"]
 show.table(
@@ -318,7 +337,7 @@ assert runs[task, 0] == scores
 # - The paper reads features at $t = 0$, pools them, and trains everything under a linear
 #   head.
 # - `bfm2.evaluate` refuses subjects whom the model has seen, in pretraining too.
-# - A score means little without a plain baseline, an untrained control and the number of
+# - A score means little without a classical baseline, an untrained control and the number of
 #   test subjects.
 #
 # **Try it.** On the validation subjects, compare the poolings `"mean"`, `"moments"` and

@@ -21,6 +21,8 @@ steps = None  # of pretraining; None takes the profile's
 batch_size = None  # likewise
 
 # %% tags=["hide-input"]
+import sys
+
 import matplotlib.pyplot as plt
 import mne
 import numpy as np
@@ -33,10 +35,12 @@ from bfm2.data.convert import to_epochs
 from bfm2.evaluation.quality import band_power_w1, pattern_scores, quality_table
 from bfm2.flow.solve import FIXED_STEP, integrate
 from bfm2.generation.sampling import trajectories
+
+sys.path.append("..")  # The checkout, which holds the chapters' scaffolding.
 from book.scaffolding import plots, show
 from book.scaffolding.chapter import start
 
-run = start(profile, device, steps, batch_size)
+chapter = start(profile, device, steps, batch_size)
 
 # %% [markdown]
 # ## Solving the flow
@@ -60,7 +64,7 @@ run = start(profile, device, steps, batch_size)
 show.source(integrate)
 
 # %% tags=["hide-input"]
-model, _ = run.pretrained()
+model, _ = chapter.pretrained()
 times = [0, 0.75, 0.9375, 1]
 path = trajectories(model, 1, times, seconds=2, seed=1)[:, 0]
 
@@ -119,12 +123,12 @@ plt.show()
 # first of each set, and were not picked for their looks.
 
 # %%
-shaped, _ = run.generator()
-n = run.profile.n_generated
+shaped, _ = chapter.generator()
+n = chapter.profile.n_generated
 epochs = {"Paper's": bfm2.sample(model, n), "Shaped": bfm2.sample(shaped, n)}
 generated = {name: one.get_data(units="uV") / 100 for name, one in epochs.items()}
 
-train, validation = run.corpus()
+train, validation = chapter.corpus()
 rng = np.random.default_rng(0)
 real = validation.data[rng.permutation(len(validation))[: 2 * n]]
 print(generated["Shaped"].shape, "at", epochs["Shaped"].info["sfreq"], "Hz")
@@ -173,7 +177,8 @@ plt.show()
 # starting noise is left over. And the red band is much narrower than the grey one: real
 # windows differ from each other, by person and by state, while every generated window is
 # close to the average. That is what we should expect of the nearly Gaussian model that
-# chapter 4 found. The shaped recipe draws a colour for each window, and so has the spread.
+# chapter 4 found. The shaped recipe draws a cross-spectrum for each window, and so
+# has the spread.
 #
 # ## The paper's measure
 #
@@ -195,7 +200,7 @@ show.source(band_power_w1)
 # %% tags=["hide-input", "nbval-ignore-output"]
 quality = quality_table(generated, real)
 show.table(quality.rename(columns={"mean": "mean W1", "psnr": "PSNR (dB)"}), 2)
-run.expect(quality.loc["Paper's", "mean"], demo=0.35, within=0.12)
+chapter.expect(quality.loc["Paper's", "mean"], demo=0.73, within=0.12)
 
 # %% [markdown]
 # | Quoted from the paper, on 5,000 TUEG windows | delta | theta | alpha | beta | gamma | mean W1 | PSNR (dB) |
@@ -233,7 +238,7 @@ run.expect(quality.loc["Paper's", "mean"], demo=0.35, within=0.12)
 
 # %%
 candidates = {"Paper's": epochs["Paper's"], "Shaped": shaped}
-audit = bfm2.audit(candidates, train, validation, n=n, device=run.device)
+audit = bfm2.audit(candidates, train, validation, n=n, device=chapter.device)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 show.table(audit)
@@ -247,7 +252,9 @@ rows = {
 }
 for column, suffix in {"band power": "", "AUROC": "_auroc"}.items():
     show.quote(**{k + suffix: f"{audit.loc[v, column]:.2f}" for k, v in rows.items()})
-run.expect(audit.loc["Shaped", "band power"], demo=0.16, within=0.05)
+kurtosis = audit["kurtosis"]
+control = {"its prior": kurtosis["Shaped: prior"]}
+chapter.claim("The error of kurtosis", kurtosis["Shaped"], below=control, by=0.05)
 assert audit.loc["training windows", "copies"] == 1
 
 # %% [markdown]
@@ -258,12 +265,13 @@ assert audit.loc["training windows", "copies"] == 1
 #
 # Now read the prior's row. It alone scores {glue:text}`prior:.2f` and
 # {glue:text}`prior_auroc:.2f`. **In the published run, the gain comes from the prior, and not
-# from the network.** The samples are, in effect, Gaussian noise of well-chosen colours.
+# from the network.** The samples are, in effect, Gaussian noise of well-chosen
+# cross-spectra.
 # Do not expect true blinks, spikes or spindles in them.
 #
 # ### Over three seeds
 #
-# One run can be lucky. The next three tables come from `make study`, which trains the small
+# One run can be lucky. The next three tables come from `make recipes`, which trains the small
 # network on the open corpus in 2 s windows. They do not change with this notebook's profile.
 # Each cell of the first is a mean and an SD over three seeds, of 256 windows each. The models
 # of 800 steps were trained three times; the longer ones were trained once, and sampled three
@@ -349,12 +357,12 @@ plt.show()
 # generator nor the classifier has seen.
 
 # %%
-labelled, *unseen = run.split(run.profile.tasks[0])
+labelled, *unseen = chapter.split(chapter.profile.tasks[0])
 labelled = labelled.select(labelled.table["clean"])
-options = {"model": shaped.card.preset, "steps": 1 + run.profile.shaped_steps // 2}
-out = run.folder("conditional", options, labelled.identity)
+options = {"model": shaped.card.preset, "steps": 1 + chapter.profile.shaped_steps // 2}
+out = chapter.folder("conditional", bfm2.pretrain, options, labelled.identity)
 teacher = bfm2.pretrain(
-    labelled, out, conditional=True, validation=0, device=run.device, **options
+    labelled, out, conditional=True, validation=0, device=chapter.device, **options
 )
 classes = teacher.network.classes
 
@@ -384,7 +392,8 @@ for guidance in (0, 1, 3):
 # %% tags=["hide-input", "nbval-ignore-output"]
 show.table(pd.DataFrame(scores).T.rename_axis(columns="Trained on"))
 show.quote(testers=str(sum(part.table["subject"].nunique() for part in unseen)))
-run.expect(scores["synthetic, guidance 1"]["AUROC"], demo=0.9, within=0.15)
+guided, unguided = (scores[f"synthetic, guidance {w}"]["AUROC"] for w in (1, 0))
+chapter.claim("AUROC", guided, above={"unguided windows": unguided}, by=0.1)
 
 # %% [markdown]
 # The test has {glue:text}`testers` people, so small differences mean nothing. Chance is 0.5.
@@ -401,16 +410,16 @@ run.expect(scores["synthetic, guidance 1"]["AUROC"], demo=0.9, within=0.15)
 # \hat x_b(f) = C_{bg}(f)\, C_{gg}(f)^{-1}\, x_g(f).
 # $$
 #
-# `bfm2.inpaint` does this with the prior's typical colour, and the network has no part in
-# it. We add a large variance that all channels share, which makes the answer independent of
+# `bfm2.inpaint` does this with the prior's typical cross-spectrum, and the network has no
+# part in it. We add a large variance that all channels share, which makes the answer independent of
 # the recording's reference.
 #
 # A stretch of time in which *all* channels are bad cannot be recovered. There `inpaint`
-# samples from the model in the colour of the surroundings, and bends the sample so that it
-# joins both sides. Here we hide channel C3 and one second of a held-out recording.
+# samples from the model with the cross-spectrum of the surroundings, and bends the sample so
+# that it joins both sides. Here we hide channel C3 and one second of a held-out recording.
 
 # %%
-row = run.recordings().iloc[0]
+row = chapter.recordings().iloc[0]
 raw = mne.io.read_raw(row["file"], preload=True, verbose="error")
 raw = raw.rename_channels(canonical).pick(list(shaped.channels)).filter(0.5, 40)
 
@@ -477,7 +486,10 @@ summary = by_subject.groupby("Hidden channels").agg(
 )
 show.table(summary.rename_axis(columns=None).reset_index(), index=False)
 show.quote(**{name: f"{summary.loc[1, name]:.2f}" for name in ("inpaint", "spline")})
-run.expect(summary.loc[1, "inpaint"], demo=0.3, within=0.05)
+control = {"the spline": summary.loc[1, "spline"]}
+chapter.claim(
+    "The error of one channel", summary.loc[1, "inpaint"], below=control, by=0.02
+)
 
 # %% [markdown]
 # With one channel hidden, the error is {glue:text}`inpaint:.2f` against the spline's
@@ -496,4 +508,4 @@ run.expect(summary.loc[1, "inpaint"], demo=0.3, within=0.05)
 # - The same model makes labelled windows, and fills bad channels.
 #
 # **Try it.** Sample 30 s with `seconds=30`. The network takes any length, but a window has
-# only one colour. Which column of the audit would you expect to suffer?
+# only one cross-spectrum. Which column of the audit would you expect to suffer?

@@ -26,6 +26,7 @@ steps = None  # of pretraining; None takes the profile's
 batch_size = None  # likewise
 
 # %% tags=["hide-input"]
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -35,10 +36,12 @@ import pandas as pd
 from IPython.display import HTML, display
 
 import bfm2
+
+sys.path.append("..")  # The checkout, which holds the chapters' scaffolding.
 from book.scaffolding import plots, show
 from book.scaffolding.chapter import start
 
-run = start(profile, device, steps, batch_size)
+chapter = start(profile, device, steps, batch_size)
 
 # %% [markdown]
 # ## The design
@@ -219,8 +222,8 @@ show.quote(
 # over on the way: if the rule rejects many of one kind, the readers see a flattering sample.
 
 # %% tags=["nbval-ignore-output"]
-model, _ = run.generator()
-_, real = run.corpus()
+model, _ = chapter.generator()
+_, real = chapter.corpus()
 generated = bfm2.sample(model, 32, seconds=real.preprocessing.seconds, seed=7)
 
 folder = TemporaryDirectory()

@@ -24,6 +24,7 @@ batch_size = None  # likewise
 
 # %% tags=["hide-input"]
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -34,10 +35,12 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 import bfm2
+
+sys.path.append("..")  # The checkout, which holds the chapters' scaffolding.
 from book.scaffolding import show
 from book.scaffolding.chapter import start
 
-run = start(profile, device, steps, batch_size)
+chapter = start(profile, device, steps, batch_size)
 
 # %% [markdown]
 # ## A folder and a manifest
@@ -52,7 +55,7 @@ run = start(profile, device, steps, batch_size)
 # %%
 scratch = tempfile.TemporaryDirectory()
 lab = Path(scratch.name)
-manifest = run.recordings()
+manifest = chapter.recordings()
 manifest["file"] = [Path(shutil.copy(file, lab)).name for file in manifest["file"]]
 
 first = manifest.iloc[0]
@@ -74,7 +77,7 @@ show.table(manifest.tail(4), index=False)
 
 # %%
 windows = bfm2.prepare(
-    lab / "manifest.csv", lab / "windows", seconds=run.profile.seconds
+    lab / "manifest.csv", lab / "windows", seconds=chapter.profile.seconds
 )
 print(windows)
 show.table(
@@ -146,7 +149,7 @@ results = bfm2.benchmark(candidates, windows, lab / "scores", folds=4, repeats=1
 # %% tags=["hide-input", "nbval-ignore-output"]
 scores = results.table().loc[[*candidates]]
 show.table(scores[["score", "low", "high", "subjects", "chance"]], 2)
-run.expect(scores["score"].min(), demo=0.85, within=0.12)
+chapter.expect(scores["score"].min(), demo=1.0, within=0.12)
 
 # %% [markdown]
 # These are balanced accuracies, with 95% intervals over people. With so few people,

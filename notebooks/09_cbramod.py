@@ -23,6 +23,8 @@ steps = None  # of pretraining; None takes the profile's
 batch_size = None  # likewise
 
 # %% tags=["hide-input"]
+import sys
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -33,10 +35,12 @@ import bfm2
 from bfm2.evaluation.spectra import BANDS, band_powers
 from bfm2.models.cbramod import CrissCrossBlock, GridAttention
 from bfm2.training.masked import MaskedReconstruction
+
+sys.path.append("..")  # The checkout, which holds the chapters' scaffolding.
 from book.scaffolding import plots, show
 from book.scaffolding.chapter import start
 
-run = start(profile, device, steps, batch_size)
+chapter = start(profile, device, steps, batch_size)
 generator = torch.manual_seed(0)
 
 # %% [markdown]
@@ -132,17 +136,17 @@ for name in ["cbramod", "cbramod-small", "cbramod-tiny"]:
 show.source(MaskedReconstruction)
 
 # %%
-model, folder = run.pretrained("cbramod")
+model, folder = chapter.pretrained("cbramod")
 record, history = bfm2.read_record(folder)
 print(
     f"{model.card.preset}: {record['step']:,} steps of {record['settings']['batch_size']} windows"
 )
 
-_, validation = run.corpus()
+_, validation = chapter.corpus()
 x = torch.tensor(validation.data[np.linspace(0, len(validation) - 1, 128).astype(int)])
 _, mask = MaskedReconstruction(model.network).draw(x, generator)
 with torch.no_grad():
-    rebuilt = model.network(x.to(run.device), mask.to(run.device)).cpu()
+    rebuilt = model.network(x.to(chapter.device), mask.to(chapter.device)).cpu()
 
 # %% tags=["hide-input"]
 figure, (left, right) = plt.subplots(1, 2, figsize=(8.5, 3.4), width_ratios=[1, 2.4])
@@ -208,7 +212,7 @@ show.table(pd.DataFrame([1 - error / power], ["explained"], list(BANDS)), 2)
 
 explained = 1 - np.square(guess - truth).sum() / np.square(truth).sum()
 show.quote(explained=f"{explained:.0%}")
-run.expect(explained, demo=0.11, within=0.06)
+chapter.expect(explained, demo=0.45, within=0.06)
 
 # %% [markdown]
 # Over all frequencies it explains {glue:text}`explained`. In the published run on real
@@ -228,11 +232,12 @@ run.expect(explained, demo=0.11, within=0.06)
 # the two-layer head. We fine-tune the pretrained network and an untrained one alike.
 
 # %%
-results = run.with_and_without_pretraining(model)
+results = chapter.with_and_without_pretraining(model)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 show.table(results)
-run.expect(results["auroc"].max(), demo=0.84, within=0.12)
+pretrained, untrained = results["auroc"]
+chapter.claim("AUROC", pretrained, above={"the untrained network": untrained}, by=0.05)
 
 # %% [markdown]
 # These are the task and the test subjects of chapter 5, with one seed, so its cautions apply.

@@ -23,6 +23,8 @@ steps = None  # of pretraining; None takes the profile's
 batch_size = None  # likewise
 
 # %% tags=["hide-input"]
+import sys
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -33,10 +35,12 @@ import bfm2
 from bfm2.models.labram import Block
 from bfm2.models.tokenizer import Codebook, Tokenizer, spectrum_targets
 from bfm2.training.masked import CodePrediction
+
+sys.path.append("..")  # The checkout, which holds the chapters' scaffolding.
 from book.scaffolding import plots, show
 from book.scaffolding.chapter import start
 
-run = start(profile, device, steps, batch_size)
+chapter = start(profile, device, steps, batch_size)
 generator = torch.manual_seed(0)
 
 # %% [markdown]
@@ -112,19 +116,21 @@ show.source(Codebook.follow)
 # `bfm2.pretrain(train, out, model="labram-small")`.
 
 # %%
-model, folder = run.pretrained("labram")
-tokenizer = bfm2.load(folder / "tokenizer", run.device).network
+model, folder = chapter.pretrained("labram")
+tokenizer = bfm2.load(folder / "tokenizer", chapter.device).network
 record, history = bfm2.read_record(folder)
 print(
     f"{model.card.preset}: {record['step']:,} steps of {record['settings']['batch_size']} windows"
 )
 
-_, validation = run.corpus()
+_, validation = chapter.corpus()
 x = torch.tensor(validation.data[np.linspace(0, len(validation) - 1, 128).astype(int)])
 channels = model.channels
 with torch.no_grad():
-    codes = tokenizer.codes(x.to(run.device), channels).cpu()
-    amplitude, phase, _ = (part.cpu() for part in tokenizer(x.to(run.device), channels))
+    codes = tokenizer.codes(x.to(chapter.device), channels).cpu()
+    amplitude, phase, _ = (
+        part.cpu() for part in tokenizer(x.to(chapter.device), channels)
+    )
 
 # %% [markdown]
 # ## Is the vocabulary used?
@@ -143,9 +149,11 @@ with torch.no_grad():
 # ```
 
 # %% tags=["nbval-ignore-output"]
-usage = tokenizer.codebook.usage(codes)
+n_codes = len(tokenizer.codebook.vectors)
+shares = codes.flatten().bincount(minlength=n_codes) / codes.numel()
+perplexity = torch.special.entr(shares).sum().exp().item()
 print(
-    f"{usage.used} of {len(usage.shares)} codes are used; perplexity {usage.perplexity:.0f}"
+    f"{shares.count_nonzero()} of {n_codes} codes are used; perplexity {perplexity:.0f}"
 )
 
 targets = spectrum_targets(x)
@@ -159,15 +167,15 @@ percent = {name: f"{share:.0%}" for name, share in explained.items()}
 print("Variance explained: amplitude {amplitude}, phase {phase}".format(**percent))
 print("Of the phases from 1 to 39 Hz: {slow}".format(**percent))
 show.quote(**percent)
-run.expect(errors[0], demo=0.33, within=0.05)
+chapter.expect(errors[0], demo=0.44, within=0.05)
 
 # %% tags=["hide-input"]
 figure, axes = plt.subplots(2, 2, figsize=(8.5, 5.6))
 plots.losses(
     axes[0, 0], bfm2.read_record(folder / "tokenizer")[1], "The tokenizer's loss"
 )
-shares = usage.shares.sort(descending=True).values
-axes[0, 1].fill_between(np.arange(len(shares)) + 1, 100 * shares, step="mid")
+ranked = shares.sort(descending=True).values
+axes[0, 1].fill_between(np.arange(n_codes) + 1, 100 * ranked, step="mid")
 axes[0, 1].set(
     xlabel="Code, from most to least used",
     ylabel="Held-out patches (%)",
@@ -219,7 +227,7 @@ plots.patch_grid(axes[0], mask[0], channels, "A mask", cmap=shades)
 plots.patch_grid(axes[1], ~mask[0], channels, "Its opposite", cmap=shades)
 plots.losses(axes[2], history, "The transformer's loss")
 axes[2].axhline(
-    2 * np.log(usage.perplexity),
+    2 * np.log(perplexity),
     color=plots.RED,
     linestyle=":",
     label="knowing only the codes' frequencies",
@@ -230,7 +238,9 @@ plt.show()
 # %% tags=["nbval-ignore-output"]
 with torch.no_grad():
     guesses = (
-        model.network(x.to(run.device), channels, mask.to(run.device)).argmax(-1).cpu()
+        model.network(x.to(chapter.device), channels, mask.to(chapter.device))
+        .argmax(-1)
+        .cpu()
     )
 commonest = codes.transpose(0, 1).flatten(1).mode().values[:, None].expand_as(codes)
 named = {"LaBraM": guesses, "Each electrode's commonest code": commonest}
@@ -238,7 +248,8 @@ accuracy = {
     name: (said == codes)[mask].float().mean().item() for name, said in named.items()
 }
 show.table(pd.DataFrame({"Hidden codes named correctly": accuracy}))
-run.expect(accuracy["LaBraM"], demo=0.1, within=0.08)
+ours, guessed = accuracy.values()
+chapter.claim("Named correctly", ours, above={"the commonest code": guessed}, by=0.03)
 
 # %% [markdown]
 # The second row is a needed control. The tokenizer is told each patch's electrode, so a code
@@ -253,11 +264,12 @@ run.expect(accuracy["LaBraM"], demo=0.1, within=0.08)
 # Passing `last_blocks=k` trains only the top $k$ blocks, and 0 gives a linear probe.
 
 # %%
-results = run.with_and_without_pretraining(model)
+results = chapter.with_and_without_pretraining(model)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 show.table(results)
-run.expect(results["auroc"].max(), demo=0.6, within=0.25)
+pretrained, untrained = results["auroc"]
+chapter.claim("AUROC", pretrained, above={"the untrained network": untrained}, by=0.05)
 
 # %% [markdown]
 # These are the task and the test subjects of chapter 5, with one seed, so its cautions apply.

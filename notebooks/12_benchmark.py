@@ -25,7 +25,7 @@ steps = None  # of pretraining; None takes the profile's
 batch_size = None  # likewise
 
 # %% tags=["hide-input"]
-import json
+import sys
 import textwrap
 
 import matplotlib.pyplot as plt
@@ -33,10 +33,13 @@ import numpy as np
 import pandas as pd
 
 import bfm2
+
+sys.path.append("..")  # The checkout, which holds the chapters' scaffolding.
 from book.scaffolding import plots, show
 from book.scaffolding.chapter import start
+from book.scaffolding.results import read_transfer
 
-run = start(profile, device, steps, batch_size)
+chapter = start(profile, device, steps, batch_size)
 
 # %% [markdown]
 # ## One call
@@ -47,14 +50,14 @@ run = start(profile, device, steps, batch_size)
 # with replacement, since one person's windows are far from independent.
 
 # %%
-windows = run.split(run.profile.tasks[0]).train
-out = run.folder("first-benchmark", windows.identity)
+windows = chapter.split(chapter.profile.tasks[0]).train
+out = chapter.folder("first-benchmark", bfm2.benchmark, windows.identity)
 models = {"Band power": "band-power", "Riemannian": "riemann"}
 results = bfm2.benchmark(models, windows, out, folds=4, repeats=1)
 
 # %% tags=["hide-input", "nbval-ignore-output"]
 show.table(results.table()[["score", "low", "high", "subjects", "chance"]])
-run.expect(results.table()["score"].min(), demo=0.88, within=0.03)
+chapter.expect(results.table()["score"].min(), demo=1.0, within=0.03)
 
 # %% [markdown]
 # The model of chapter 4 has seen these people. It saw no labels, but a network can learn to
@@ -62,15 +65,15 @@ run.expect(results.table()["score"].min(), demo=0.88, within=0.03)
 
 # %%
 try:
-    bfm2.benchmark({"Chapter 4": run.pretrained()[0]}, windows, out, folds=4)
+    bfm2.benchmark({"Chapter 4": chapter.pretrained()[0]}, windows, out, folds=4)
 except ValueError as error:
     print(textwrap.fill(str(error).split(". ")[0], 80))
 
 # %% [markdown]
-# ## The study
+# ## The experiment
 #
-# **Everything below was measured on real EEG** by `make benchmark`, and is read from its
-# records. It does not change with this notebook's profile.
+# **Everything below was measured on real EEG** by `make transfer`, and is read from its
+# results. It does not change with this notebook's profile.
 #
 # There are two tasks. In MAT {cite:p}`zyma2019` each person both rests and does arithmetic.
 # In Mumtaz {cite:p}`mumtaz2016` each is either depressed or healthy. A network that is
@@ -78,17 +81,17 @@ except ValueError as error:
 # laboratory. All get the same recordings and about the same time, on one core.
 
 # %% tags=["hide-input"]
-records = run.records("benchmark-cpu")
-folders = ["mat", "mumtaz", "mumtaz-low-pass", "mat-tuned", "development"]
-mat, mumtaz, low_pass, tuned, development = (
-    bfm2.read_benchmark(records / folder) for folder in folders
-)
+sections, pretraining = read_transfer("cpu")
+names = ["mat", "mumtaz", "mumtaz-low-pass", "mat-tuned", "development"]
+mat, mumtaz, low_pass, tuned, development = (sections[name] for name in names)
 tasks = {"MAT": mat, "Mumtaz": mumtaz}
 BLANK = ", untrained"
 
 
-def cost(name):
-    return json.loads((records / "pretraining" / f"{name}.json").read_bytes())
+def scores_of(task, track="grouped", by="window"):
+    """EEGNet has fewer repeats than the rest, so its results stand apart."""
+    parts = task.lower(), task.lower() + "-eegnet"
+    return pd.concat(sections[part].table(track, by) for part in parts)
 
 
 def interval(row, sign=""):
@@ -111,7 +114,7 @@ families = {
     "LaBraM": "labram",
 }
 costs = {
-    (f"For {task}, on {corpus}", name): cost(f"{family}-{corpus.lower()}-100")
+    (f"For {task}, on {corpus}", name): pretraining[f"{family}-{corpus.lower()}-100"]
     for task, corpus in [("MAT", "Mumtaz"), ("Mumtaz", "MAT")]
     for name, family in families.items()
 }
@@ -197,7 +200,8 @@ show.table(pd.DataFrame(by_montage))
 #
 # Now everyone is scored: three repeats of six folds, without duplicate recordings. To save
 # time, Mumtaz gives every fifth window. EEGNet has no pretraining, so it learns from the labels
-# for 20 epochs, in one repeat, and its untrained twin is frozen like the others. Most of these
+# for 20 epochs, in one repeat, and keeps the epoch that is best on 15% of its training people.
+# Its untrained twin is frozen like the others. Most of these
 # people also served to choose the readings, which flatters our rows a little.
 
 # %% tags=["hide-input"]
@@ -213,13 +217,13 @@ def dot(ax, row, y, **style):
 
 
 figure, axes = plt.subplots(1, 2, figsize=(8.5, 4.4), sharey=True)
-for ax, (task, results) in zip(axes, tasks.items(), strict=True):
-    table, keys = results.table(), {}
+for ax, task in zip(axes, tasks, strict=True):
+    table, keys = scores_of(task), {}
     for y, name in enumerate(ROWS):
         kind = "no network" if y < 3 else "trained"
-        colour = plots.INK if y < 3 else plots.BLUE
+        color = plots.INK if y < 3 else plots.BLUE
         paired = name + BLANK in table.index
-        keys[kind] = dot(ax, table.loc[name], y - 0.14 * paired, color=colour)
+        keys[kind] = dot(ax, table.loc[name], y - 0.14 * paired, color=color)
         if paired:
             style = {"color": plots.RED, "markerfacecolor": "white"}
             keys["untrained"] = dot(ax, table.loc[name + BLANK], y + 0.14, **style)
@@ -268,7 +272,7 @@ for task, column in zip(("mat", "mumtaz"), gaps.T.to_numpy(), strict=True):
 #   paper has 32 and trains all the weights, so this does not test its protocol.
 # - **The objective is not shown to matter.** Flow is ahead of masking on both tasks, by less than
 #   the intervals. CBraMod gains as much from its own pretraining, and LaBraM gains nothing.
-# - **We missed our targets**, which were to beat the best plain baseline by 5 points on MAT and 3
+# - **We missed our targets**, which were to beat the best classical baseline by 5 points on MAT and 3
 #   on Mumtaz. Against band power we gain {glue:text}`mat_band` and {glue:text}`mumtaz_band`, and
 #   neither interval clears zero. Against the plain features, the gain is under one point.
 #   Crops, eigenvalue spectra, tangent spaces, covariances of the network's features, kernels and
@@ -282,21 +286,25 @@ for task, column in zip(("mat", "mumtaz"), gaps.T.to_numpy(), strict=True):
 
 
 # %% tags=["hide-input"]
-def both_tracks(task, results, by_subject=False):
-    grouped, published = results.table(), results.table("published")
-    columns = {f"Folds, {grouped['subjects'].max()} subjects": intervals(results)}
+def both_tracks(task, by_subject=False):
+    grouped, published = scores_of(task), scores_of(task, "published")
+    columns = {
+        f"Folds, {grouped['subjects'].max()} subjects": grouped.apply(interval, axis=1)
+    }
     if by_subject:
-        columns["One verdict a subject"] = intervals(results, by="subject")
+        columns["One verdict a subject"] = scores_of(task, by="subject").apply(
+            interval, axis=1
+        )
     columns["ECE"] = 100 * grouped["ece"]
     title = f"Published, {published['subjects'].max()} subjects"
-    columns[title] = intervals(results, "published")
+    columns[title] = published.apply(interval, axis=1)
     order = [name + blank for name in [*ROWS, "bfm2-small"] for blank in ("", BLANK)]
     show.table(pd.DataFrame(columns).filter(order, axis=0).rename_axis(columns=task), 1)
     return published["score"]
 
 
-on_mat = both_tracks("MAT", mat)
-on_mumtaz = both_tracks("Mumtaz", mumtaz, by_subject=True)
+on_mat = both_tracks("MAT")
+on_mumtaz = both_tracks("Mumtaz", by_subject=True)
 show.quote(
     shipped_mat=f"{on_mat['bfm2-small']:.3f}",
     shipped_mumtaz=f"{on_mumtaz['bfm2-small']:.3f}",
@@ -343,7 +351,7 @@ for x, name in enumerate(names.values()):
     row = 100 * pd.Series(mat.difference(name, "Flow, layers" + BLANK))
     left.plot([x, x], row[["low", "high"]], color=plots.BLUE, linewidth=1)
     left.plot(x, row["score"], "o", color=plots.BLUE)
-hours = [f"{p}%\n{cost(f'splitunet-mumtaz-{p}')['hours']:.1f} h" for p in names]
+hours = [f"{p}%\n{pretraining[f'splitunet-mumtaz-{p}']['hours']:.1f} h" for p in names]
 left.set_xticks(range(3), hours)
 left.axhline(0, color=plots.GREY, linestyle=":")
 left.set(
@@ -432,10 +440,10 @@ show.table(table.rename_axis(columns="Mumtaz, 61 subjects"))
 #
 # - At this scale, flow pretraining makes a frozen SplitUNet about five points better than an
 #   untrained one, on both tasks, and level with or a little above band power.
-# - Masked pretraining is not clearly worse, and plain spectra and covariances do as well as any
+# - Masked pretraining is not clearly worse, and the plain features do as well as any
 #   network.
 # - How a network is read matters more than how it was pretrained.
 #
 # **Try it.** Give `bfm2.benchmark` a function of your own, from windows to features, and see if it
 # beats `"plain"`. The [reference](../reference/benchmark.md) lists the tracks, and the command that
-# reruns this study with the papers' networks on a GPU.
+# reruns this experiment with the papers' networks on a GPU.

@@ -11,6 +11,7 @@ import edfio
 import numpy as np
 import pandas as pd
 from scipy.fft import irfft, rfft, rfftfreq
+from scipy.stats import zscore
 
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.data.convert import to_epochs
@@ -29,9 +30,9 @@ def simulate_recording(
 ) -> np.ndarray:
     """One recording in µV, (19 channels, samples at 250 Hz).
 
-    It sums a 1/f background, posterior alpha, blinks, spikes, drift and mains hum. A
-    ``task`` weakens alpha and adds frontal theta. Each ``subject`` has their own gain,
-    alpha frequency and spike focus.
+    It sums a 1/f background, posterior alpha, a comb-shaped rhythm, blinks, spikes,
+    drift and mains hum. A ``task`` weakens alpha, adds frontal theta and slows the
+    comb. Each ``subject`` has their own gain, alpha frequency and spike focus.
     """
     person = np.random.default_rng([seed, subject])
     gain, alpha_hz = person.lognormal(0, 0.12), person.normal(10, 0.6)
@@ -50,6 +51,16 @@ def simulate_recording(
     def rhythm(centre_hz: float, *sources: str) -> np.ndarray:
         return noise(np.exp(-0.5 * ((hz - centre_hz) / 0.6) ** 2), *sources)
 
+    def comb(centre_hz: float) -> np.ndarray:
+        """Sharp troughs everywhere at once: no Gaussian, so a network can learn it."""
+        wander = noise(np.exp(-hz / 0.5), "Cz")[PAPER_CHANNELS.index("Cz")]
+        wave = -np.exp(
+            6 * np.cos(2 * np.pi * np.cumsum(centre_hz + wander / 2) / SFREQ)
+        )
+        return np.outer(
+            np.random.default_rng(seed).lognormal(0, 0.15, 19), zscore(wave)
+        )
+
     def events(per_minute: float, *bumps: tuple[float, float, float]) -> np.ndarray:
         """At random times, a sum of Gaussian bumps of (µV, delay, width)."""
         onsets = rng.uniform(0, seconds, rng.poisson(per_minute * seconds / 60))
@@ -59,7 +70,8 @@ def simulate_recording(
 
     pink = (1 + hz) ** -0.5 / np.sqrt(1 + (hz / 25) ** 4)
     brain = 6 * noise(pink, *PAPER_CHANNELS)
-    brain += (4 if task else 8) * rhythm(alpha_hz, "O1", "O2", "Pz")
+    brain += (3 if task else 6) * rhythm(alpha_hz, "O1", "O2", "Pz")
+    brain += 11 * comb(2.5) if task else 18 * comb(alpha_hz)
     brain += (6 if task else 2) * rhythm(6, "Fz")
     brain += np.outer(field[focus], events(3, (-65, 0, 0.012), (-25, 0.16, 0.06)))
     blinks = np.outer(field["Fp1"] + field["Fp2"], events(3, (85, 0, 0.08)))

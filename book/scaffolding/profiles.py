@@ -28,10 +28,10 @@ class Profile:
 
 
 _DEMO = Profile(
-    "demo", "**simulated** EEG", "-tiny", seconds=2, steps=200, n_generated=16,
+    "demo", "**simulated** EEG", "-tiny", seconds=1, steps=200, n_generated=32,
     n_probes=8, tasks=("simulated",), learning_rates=(3e-3,), epochs=1,
-    frozen_epochs=3, seeds=1, rival_steps=150, rival_epochs=5, ablation_seconds=1,
-    ablation_steps=50, shaped_steps=60,
+    frozen_epochs=60, seeds=1, rival_steps=700, rival_epochs=4, ablation_seconds=1,
+    ablation_steps=50, shaped_steps=100,
 )  # fmt: skip
 _OPEN = Profile(
     "open", "real EEG (MAT and Mumtaz)", "-small", seconds=5, steps=4000,

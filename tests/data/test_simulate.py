@@ -2,6 +2,7 @@ import mne
 import numpy as np
 import pytest
 from scipy.signal import welch
+from scipy.stats import skew
 
 import bfm2
 from bfm2.data.channels import PAPER_CHANNELS
@@ -17,11 +18,14 @@ def power(x, channel, low, high):
 
 def test_a_recording_has_its_advertised_parts():
     rest, task = (simulate_recording(120, task=task) for task in (False, True))
-    assert power(rest, "Cz", 2, 3) > 4 * power(rest, "Cz", 20, 25)
-    assert power(rest, "O1", 8, 12) > 5 * power(rest, "F3", 8, 12)
+    assert power(rest, "Cz", 2, 3) > 3 * power(rest, "Cz", 24, 26)
     assert power(rest, "O1", 8, 12) > 2 * power(task, "O1", 8, 12)
-    assert power(rest, "Cz", 50, 50) > 20 * power(rest, "Cz", 44, 46)
+    assert power(task, "Cz", 2, 3) > 2 * power(rest, "Cz", 2, 3)
+    assert power(rest, "Cz", 50, 50) > 5 * power(rest, "Cz", 44, 46)
     x = mne.filter.filter_data(rest, SFREQ, 1, 40, verbose="error")
+    assert skew(x.mean(0)) < -1  # The comb, which all electrodes share.
+    x -= np.outer(x @ x.mean(0) / (x.mean(0) @ x.mean(0)), x.mean(0))
+    assert power(x, "O1", 8, 12) > 2 * power(x, "T3", 8, 12)
     correlation = np.corrcoef(x)[ROW["C3"]]
     assert correlation[ROW["P3"]] > correlation[ROW["T4"]] + 0.3
     assert x[ROW["Fp1"]].max() > 1.5 * x[ROW["Cz"]].max()
