@@ -31,5 +31,7 @@ parts:
       - file: book/reference/synthetic
       - file: book/reference/reader-study
       - file: book/reference/speed
+      - file: book/reference/gpu-job
+      - file: book/reference/code
       - file: book/reference/api
       - file: book/reference/bibliography

@@ -279,7 +279,7 @@ def main() -> None:
     try:
         Experiment(chapter, SCALES[device.type]).work_through(asked.only)
     except KeyboardInterrupt:
-        raise SystemExit("Stopped. Chapter the same command to go on.") from None
+        raise SystemExit("Stopped. Run the same command to go on.") from None
 
 
 if __name__ == "__main__":

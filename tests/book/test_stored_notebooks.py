@@ -19,7 +19,7 @@ from book.scaffolding.build import (
 ROOT = Path(__file__).parents[2]
 SOURCES = sorted(ROOT.glob("notebooks/[0-9]*.py"))
 FOLDERS = {"notebooks": ["`demo`:"], "book/chapters": ["`open`:", "`paper`:"]}
-# Published from older sources, with the digest of their code. Drop each once it has run.
+# Published from older sources, with their code's digest. Drop each once it has run.
 LAGGING = {
     "01_preprocessing": "68c7a57af8a7",
     "02_flow_matching": "7f555a7f10ca",
