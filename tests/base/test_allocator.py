@@ -38,6 +38,7 @@ bfm2.embed(model, windows), bfm2.sample(model, 1, steps=1)
 
 @pytest.mark.slow
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="is about glibc")
+@pytest.mark.slow
 def test_the_users_allocator_is_left_as_it_was(monkeypatch):
     for name in ("MALLOC_MMAP_MAX_", "MALLOC_TRIM_THRESHOLD_"):
         monkeypatch.delenv(name, raising=False)

@@ -50,7 +50,7 @@ def test_the_paper_profile_pretrains_on_files_in_tuegs_layout(tmp_path):
         folder = tmp_path / "tueg/edf/000" / patient / "s001_2015_12_30/01_tcp_ar"
         microvolts = simulate_recording(300, number, mains_hz=60)
         microvolts[0, 100 * 250 :: 250] = 900  # One clean window each keeps this short.
-        write_edf(folder / f"{patient}_s001_t000.edf", 0.5 * microvolts)
+        write_edf(folder / f"{patient}_s001_t000.edf", 0.3 * microvolts)
     result = papermill(tmp_path, profile="paper", device="cpu", steps=1, batch_size=1)
     assert result.returncode == 0, result.stderr
     [record] = tmp_path.glob("runs/paper/splitunet-*/record.json")

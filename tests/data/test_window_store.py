@@ -129,6 +129,7 @@ def test_newer_and_absent_stores(run, folder, tmp_path):
             use(out)
 
 
+@pytest.mark.slow
 def test_processes_and_location_do_not_matter(run, folder, tmp_path):
     patch(write_edf(folder / "1b.edf"), b"uV      ", b"mV      ")  # fails once written
     moved = shutil.copytree(folder, tmp_path / "elsewhere")

@@ -12,6 +12,8 @@ from bfm2.evaluation.realism import classifier_auroc, describe, differences
 from bfm2.evaluation.surrogates import matched_gaussian, phase_randomised
 from tests.toy import relative_error, toy_windows
 
+pytestmark = pytest.mark.slow
+
 CONTROLS = ["real against real", "training windows", "matched Gaussian"]
 
 

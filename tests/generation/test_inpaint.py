@@ -77,6 +77,7 @@ def test_a_part_of_the_montage_is_enough_for_a_channel(shaped, raw):
 
 
 @pytest.mark.parametrize("sfreq", [128, 500])
+@pytest.mark.slow
 def test_spans_are_filled_smoothly_in_a_cropped_recording(shaped, raw, sfreq, tmp_path):
     raw.filter(1, 30).resample(sfreq).crop(2).set_eeg_reference()
     truth, spans = raw.get_data(), [(11, 12), (0, 1), (10, 11.5), (27, 28)]

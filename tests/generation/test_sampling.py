@@ -33,6 +33,7 @@ def test_a_window_depends_on_the_seed_and_its_place_alone(model, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_trained_model_generates_the_rhythm_of_its_data(tmp_path):
     windows = toy_windows(channels=FOUR[:2])
     options = {"model": "splitunet-tiny", "steps": 200, "learning_rate": 5e-3}

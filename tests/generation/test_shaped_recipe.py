@@ -67,6 +67,7 @@ def test_the_prior_alone_has_both_kinds_of_window(conditional):
     assert np.quantile(alpha, 0.8) > 10 * np.quantile(alpha, 0.2)
 
 
+@pytest.mark.slow
 def test_the_network_learns_what_no_gaussian_prior_can(tmp_path):
     windows = toy_windows(128, FOUR[:2])
     spikes = np.random.default_rng(0).random(windows.data.shape) < 0.03

@@ -116,6 +116,7 @@ def test_a_flat_window_gives_finite_features(kind):
 
 # The shaped loss starts near its floor; test_shaped_recipe.py gives it more to learn.
 @pytest.mark.parametrize("kind", sorted({*NETWORKS} - {"eegnet", "shaped"}))
+@pytest.mark.slow
 def test_pretraining_loss_falls(kind, tmp_path):
     name, settings = NETWORKS[kind]
     options = {"settings": settings, "steps": 30, "batch_size": 4, "device": "cpu"}
@@ -128,6 +129,7 @@ def test_pretraining_loss_falls(kind, tmp_path):
 @pytest.mark.parametrize(
     "kind", ["splitunet", "shaped", "cbramod", "labram", "tokenizer"]
 )
+@pytest.mark.slow
 def test_objectives_compile_as_one_graph_and_use_every_weight(kind):
     """A graph break or a host read would stall a GPU; an idle weight would stop DDP."""
     model = build(kind).train()
@@ -149,6 +151,7 @@ def test_pretraining_only_names_exactly_what_encode_skips(kind):
 
 @pytest.mark.parametrize("kind", MAIN)
 @pytest.mark.parametrize("epochs", [0, 12])
+@pytest.mark.slow
 def test_classification_and_regression(kind, epochs):
     recipe = {
         "batch_size": 8,

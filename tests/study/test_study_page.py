@@ -12,6 +12,8 @@ from study_packs import epochs, key_of, noise, pictures
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.study import analyse, pack
 
+pytestmark = pytest.mark.slow
+
 ROWS = """Fp1-F7 F7-T7 T7-P7 P7-O1 Fp1-F3 F3-C3 C3-P3 P3-O1 Fz-Cz Cz-Pz
 Fp2-F4 F4-C4 C4-P4 P4-O2 Fp2-F8 F8-T8 T8-P8 P8-O2"""
 MARKUP = "=</script><i>Zoë $style"

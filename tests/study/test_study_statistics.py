@@ -129,6 +129,7 @@ def test_ratings_without_spread_do_not_pass_for_certainty(real, generated, area)
     ("n", "gap", "readers", "shared"),
     [(25, 0.6, 1, 0), (25, 0.6, 3, 0.6), (100, 0, 2, 0.5), (100, 0.385, 1, 0)],
 )
+@pytest.mark.slow
 def test_coverage_and_power_match_simulated_studies(
     monkeypatch, n, gap, readers, shared
 ):

@@ -137,7 +137,7 @@ def test_the_pretrained_model_is_left_alone():
     model = bfm2.untrained("splitunet-tiny")
     before = model.identity
     bfm2.finetune(model, TRAIN, None, None, epochs=1)
-    assert model.identity == before and model.head is None
+    assert model.identity == before and not [*model.head.parameters()]
     assert all(torch.is_tensor(p) and p.requires_grad for p in model.parameters())
 
 

@@ -15,6 +15,8 @@ from bfm2.training.learner import Learner
 from tests.toy import relative_error
 from tests.training.run import STEPS, run
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 TASKS = ["pretrain", "finetune"]
 

@@ -71,6 +71,7 @@ def test_micro_batches_divide_the_batch():
         micro_batch(Recipe(), 100, processes=2)
 
 
+@pytest.mark.slow
 def test_more_steps_continue_exactly(tmp_path):
     pretrain(tmp_path / "a", steps=7)
     continued = pretrain(tmp_path / "a", steps=20)
@@ -171,6 +172,7 @@ def test_mistakes_are_named(tmp_path, options, message):
         pretrain(tmp_path, **options)
 
 
+@pytest.mark.slow
 def test_training_needs_neither_mne_nor_matplotlib():
     program = (
         "import sys, bfm2; assert 'torch' not in sys.modules; bfm2.pretrain, bfm2.load;"
