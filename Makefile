@@ -11,8 +11,8 @@ EXPERIMENT = $(KEEP_MEMORY) $(BIN)/python -m experiments
 # Small networks gain little from a second thread, so each core takes files of its own.
 PYTEST = $(KEEP_MEMORY) OMP_NUM_THREADS=1 $(BIN)/pytest -q \
 	-n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
-# Makes the environment $(1) with Python $(2), or with PYTHON if that is given.
-VENV = @python=$(or $(PYTHON),$$(.ci/find-python $(2))) && "$$python" -m venv --clear $(1)
+# Makes the environment $(1) with Python $(2), or with the interpreter $(3) if given.
+VENV = @python=$(or $(3),$$(.ci/find-python $(2))) && "$$python" -m venv --clear $(1)
 # If this were set, every kernel and test process would compile torch's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -67,13 +67,13 @@ gpu-kit: $(READY)
 install: $(READY)
 
 .venv/pyvenv.cfg: .python-version
-	$(call VENV,.venv,$$(cat $<))
+	$(call VENV,.venv,$$(cat $<),$(PYTHON))
 
 .venv/installed: .venv/pyvenv.cfg pyproject.toml .ci/constraints.txt
 	.venv/bin/pip install -q --no-compile -c .ci/constraints.txt -e '.[test]'
 	touch $@
 
 .venv-node/installed: .ci/gpu-node.txt
-	$(call VENV,.venv-node,3.12)
+	$(call VENV,.venv-node,3.12,$(NODE_PYTHON))
 	.venv-node/bin/pip install -q --no-compile -r $<
 	touch $@

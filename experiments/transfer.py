@@ -18,7 +18,7 @@ import numpy as np
 
 import bfm2
 from bfm2._base import Json
-from bfm2._base.derived import code_digest
+from bfm2._base.derived import code_digest, function_digest
 from bfm2._base.devices import pick_device
 from bfm2._base.files import locked
 from bfm2._base.hashing import digest
@@ -62,7 +62,7 @@ SCALES = {
 }  # fmt: skip
 OTHER_CORPUS = {"mat": "mumtaz", "mumtaz": "mat"}
 RIVALS = {"CBraMod": "cbramod", "LaBraM": "labram"}
-PLAIN = {"Band power": "band-power", "Riemannian": "riemann", "Plain": "plain"}
+CLASSICAL = {"Band power": "band-power", "Riemannian": "riemann", "Plain": "plain"}
 #: Each frozen row's family, and how it is read.
 NETWORKS: dict[str, tuple[str, dict[str, Any]]] = {
     "Ours": ("splitunet", {"plain": True}),
@@ -72,7 +72,7 @@ NETWORKS: dict[str, tuple[str, dict[str, Any]]] = {
     "Shaped, layers": ("shaped", {}),
     **{name: (family, {}) for name, family in RIVALS.items()},
 }
-BLANK = ", untrained"
+UNTRAINED = ", untrained"
 
 #: A section, a row's name, what makes its estimator, and options of bfm2.benchmark.
 Row = tuple[str, str, Callable[[], Any], dict[str, Any]]
@@ -82,8 +82,8 @@ class Experiment:
     def __init__(self, chapter: Chapter, scale: Scale) -> None:
         self.chapter, self.scale, self.costs = chapter, scale, dict[str, Json]()
         # Other code gives other weights, which a benchmark's folder would refuse.
-        pretraining = code_digest(bfm2.pretrain.__module__)
-        self.work = chapter.folder("transfer", bfm2.benchmark, pretraining)
+        code = code_digest(bfm2.pretrain.__module__), function_digest(_with_noise_floor)
+        self.work = chapter.folder("transfer", bfm2.benchmark, *code)
         self.task = cache(self._task)
 
     def _task(self, section: str) -> Any:
@@ -133,10 +133,10 @@ class Experiment:
         return bfm2.untrained(family + self.scale.size).to(self.chapter.device)
 
     def frozen(self, row: str, task: str, **options: Any) -> bfm2.Classifier:
-        if row in PLAIN:
-            return bfm2.Classifier(PLAIN[row], **options)
-        family, reading = NETWORKS[row.removesuffix(BLANK)]
-        model = self.network(family, task, row.endswith(BLANK))
+        if row in CLASSICAL:
+            return bfm2.Classifier(CLASSICAL[row], **options)
+        family, reading = NETWORKS[row.removesuffix(UNTRAINED)]
+        model = self.network(family, task, row.endswith(UNTRAINED))
         return bfm2.Classifier(model, **{"plain": False, **reading, **options})
 
     def tuned(self, family: str, task: str, blank: bool) -> bfm2.Classifier:
@@ -167,7 +167,9 @@ class Experiment:
     def development(self) -> Iterator[Row]:
         """How to read each network, without the locked subjects."""
         frozen, flow = partial(self.frozen, task="mat"), "Flow, layers"
-        rows: dict[str, Any] = {row: partial(frozen, row) for row in [*PLAIN, "Ours"]}
+        rows: dict[str, Any] = {
+            row: partial(frozen, row) for row in [*CLASSICAL, "Ours"]
+        }
         for pooling in ("mean", "moments", "flatten"):
             for row in RIVALS:
                 rows[f"{row}, {pooling}"] = partial(frozen, row, pooling=pooling)
@@ -175,7 +177,7 @@ class Experiment:
             rows[f"Flow, {pooling}"] = partial(frozen, flow, pooling=pooling)
         for time in (0, 0.5):
             rows[f"{flow}, t = {time}"] = partial(self.read_at, time)
-        for row in (flow, flow + BLANK, "Shaped, layers"):
+        for row in (flow, flow + UNTRAINED, "Shaped, layers"):
             rows[row] = partial(frozen, row)
             rows[f"{row}, bipolar"] = partial(frozen, row, channels=DOUBLE_BANANA)
             rows[f"{row}, four"] = partial(
@@ -188,7 +190,7 @@ class Experiment:
         # A masked network without training is the flow's untrained row.
         blanks = ["Ours", "Flow, layers", "Flow, as in the paper", *RIVALS]
         pretrained = [*blanks, "Masked, layers"]
-        for row in [*PLAIN, *pretrained, *(name + BLANK for name in blanks)]:
+        for row in [*CLASSICAL, *pretrained, *(name + UNTRAINED for name in blanks)]:
             yield task, row, partial(self.frozen, row, task), {}
         eegnet = partial(bfm2.Classifier, "eegnet", epochs=self.scale.epochs["eegnet"])
         # It has fewer repeats, so it cannot stand in the others' table.
@@ -199,11 +201,17 @@ class Experiment:
             {"repeats": 1 if self.scale.size else 3},
         )
         blank = partial(bfm2.Classifier, bfm2.untrained("eegnet"), plain=False)
-        yield task, "EEGNet" + BLANK, blank, {}
+        yield task, "EEGNet" + UNTRAINED, blank, {}
         yield task, "bfm2-small", bfm2.Classifier, {"tracks": ["published"]}
 
     def controls(self) -> Iterator[Row]:
-        rows = ["Band power", "Plain", "Flow, layers", "Flow, layers" + BLANK, "Ours"]
+        rows = [
+            "Band power",
+            "Plain",
+            "Flow, layers",
+            "Flow, layers" + UNTRAINED,
+            "Ours",
+        ]
         for task in OTHER_CORPUS:
             for row in rows:
                 tracks = ["identity", "labels"] + ["centred"] * (task == "mat")
@@ -223,7 +231,7 @@ class Experiment:
                 for blank in (False, True):
                     make = partial(self.tuned, family, task, blank)
                     published = {"tracks": ["published"]}
-                    yield f"{task}-tuned", row + BLANK * blank, make, published
+                    yield f"{task}-tuned", row + UNTRAINED * blank, make, published
 
     def work_through(self, only: str = "") -> None:
         for section, row, make, options in self.rows():

@@ -1,4 +1,4 @@
-"""What every room needs, beginning with the units and types that they share."""
+"""What all of bfm2 needs, beginning with its units and types."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol

@@ -46,7 +46,8 @@ def code_digest(module: str) -> str:
     waiting = [module]
     while waiting:
         name = waiting.pop()
-        path = PACKAGE.joinpath(*name.split(".")[1:]).with_suffix(".py")
+        path = PACKAGE.joinpath(*name.split(".")[1:])
+        path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
         if name.startswith("bfm2.") and name not in trees and path.is_file():
             trees[name], imported = _syntax(path)
             waiting += imported
@@ -100,8 +101,8 @@ def _parts(value: object, seen: dict[int, object]) -> Iterator[str]:
     elif isinstance(value, dict | list | tuple):
         yield str(len(value))
         inner = [*value.items()] if isinstance(value, dict) else [*value]
-    elif hasattr(value, "state_dict"):  # A pickle of tensors holds their addresses.
-        inner = [type(value), *(t.cpu().numpy() for t in value.state_dict().values())]
+    elif hasattr(value, "detach"):  # The pickle of a tensor holds its address.
+        inner = [value.detach().cpu().double().numpy()]
     elif callable(value) and getattr(value, "__dict__", None):
         inner = [type(value), vars(value)]
     else:

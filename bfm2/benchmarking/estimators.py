@@ -1,4 +1,4 @@
-"""scikit-learn estimators on top of any model, or of a plain baseline."""
+"""scikit-learn estimators on top of any model, or of a classical baseline."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace

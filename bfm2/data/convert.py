@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeGuard
 
+import joblib
 import mne
 import numpy as np
 import pandas as pd
@@ -106,7 +107,7 @@ def to_windows(
     else:
         blank = {"file": "", "onset": 0} | dict.fromkeys(["subject", "recording"])
         table = pd.DataFrame(blank, range(len(data)))
-        windows = Windows(data, wanted, table, pd.DataFrame(), "")
+        windows = Windows(data, wanted, table, pd.DataFrame(), joblib.hash(data))
     if y is None:
         return windows
     if missing := pd.isna(np.array(y, object)).sum():

@@ -1,4 +1,4 @@
-"""Band powers: the common ground of sample quality and the plain baselines."""
+"""Band powers: the common ground of sample quality and the classical baselines."""
 
 from collections.abc import Iterable
 

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 import bfm2
 from bfm2._base.derived import code_digest, function_digest, stored_array
@@ -58,6 +59,9 @@ FUNCTIONS = [
     lambda: partial(np.var, axis=1),
     lambda: partial(bfm2.embed, bfm2.untrained("eegnet", seed=0)),
     lambda: partial(bfm2.embed, bfm2.untrained("eegnet", seed=1)),
+    lambda: torch.nn.AvgPool1d(2),
+    lambda: torch.nn.AvgPool1d(4),
+    lambda: typed("f = lambda x: x @ w", w=torch.ones(2, dtype=torch.bfloat16)),
 ]
 
 
@@ -87,3 +91,9 @@ def test_two_writers_of_one_file_do_not_meet(tmp_path, monkeypatch):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(partial(write_whole, tmp_path / "file"), contents))
     assert [path.read_bytes() in contents for path in tmp_path.iterdir()] == [True]
+
+
+def test_the_units_are_part_of_the_code(upgrade):
+    before = code_digest("bfm2.data.filtering")
+    upgrade("_base/__init__.py", "SFREQ = 100")
+    assert code_digest("bfm2.data.filtering") != before

@@ -11,6 +11,7 @@ import pytest
 
 import bfm2
 from bfm2.benchmarking import estimators, features
+from bfm2.data.convert import to_epochs
 from tests.toy import footprint, toy_windows
 
 WINDOWS = toy_windows(24, channels=("C3", "C4"))
@@ -127,3 +128,13 @@ def test_copies_of_one_call_share_the_work(tmp_path, calls):
     with ThreadPoolExecutor(3) as pool:
         found = [*pool.map(benchmark, [tmp_path] * 3)]
     assert found[0] == found[1] == found[2] and len(calls) == 3
+
+
+def test_a_fine_tune_in_a_folder_is_not_passed_off_as_that_of_other_epochs(tmp_path):
+    x = np.random.default_rng(0).normal(0, 0.1, (2, 8, 19, 200))
+    first, second = (to_epochs(one, bfm2.Preprocessing(seconds=1)) for one in x)
+    classifier = bfm2.Classifier("eegnet", epochs=1)
+    for _ in range(2):
+        classifier.fit(first, [0, 1] * 4, out=tmp_path)
+    with pytest.raises(ValueError, match="windows was"):
+        classifier.fit(second, [0, 1] * 4, out=tmp_path)
