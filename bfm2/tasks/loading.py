@@ -86,7 +86,7 @@ def load(
         The folder for the windows, as in :func:`bfm2.prepare`.
     root
         The folder that holds the data sets. By default it is ``BFM2_DATA``, or else
-        the user's cache. MAT and Mumtaz are downloaded if they are not there.
+        the user's cache. The open data sets are downloaded if they are not there.
     partial
         Accept a copy that lacks files or gives another count. Its scores are not
         comparable with the published ones.

@@ -39,6 +39,11 @@ ACTICAP = _names(
     "C2 C6 TP7 CP3 CPz CP4 TP8 P5 P1 P2 P6 PO7 PO3 POz PO4 PO8"
 )
 SEED_VIG = _names("FT7 FT8 T7 T8 TP7 TP8 CP1 CP2 P1 Pz P2 PO3 POz PO4 O1 Oz O2")
+ADHD = _names("Fp1 Fp2 F3 F4 C3 C4 P3 P4 O1 O2 F7 F8 T7 T8 P7 P8 Fz Cz Pz")
+SAM_40 = _names(
+    "Cz Fz Fp1 F7 F3 FC1 C3 FC5 FT9 T7 CP5 CP1 P3 P7 PO9 O1 "
+    "Pz Oz O2 PO10 P8 P4 CP2 CP6 T8 FT10 FC6 C4 FC2 F4 F8 Fp2"
+)
 
 # MoBI used the same cap, with two electrodes moved and four put around the eyes.
 MOBI_MOVED = {"T7": "FCz", "T8": "AFz"}

@@ -24,11 +24,81 @@ def _mumtaz(controls: Iterable[int], patients: Iterable[int]) -> set[str]:
 MAT_TEST = range(32, 36)
 _MUMTAZ_VALIDATION = _mumtaz((3, 4, 29, 30), (3, 30, 31, 32, 33))
 _MUMTAZ_TEST = _mumtaz(range(5, 10), (4, 5, 6, 7, 9, 34))
+MI_TEST, SAM_40_TEST = range(81, 101), range(33, 41)
+# The children in the publisher's two part2 folders.
+_ADHD_TEST = [
+    "117",
+    "118",
+    "120",
+    "121",
+    "123",
+    "125",
+    "127",
+    "129",
+    "131",
+    "133",
+    "134",
+    "138",
+    "140",
+    "143",
+    "147",
+    "149",
+    "151",
+    "177",
+    "179",
+    "181",
+    "183",
+    "190",
+    "196",
+    "198",
+    "200",
+    "204",
+    "206",
+    "209",
+    "213",
+    "215",
+    "219",
+    "227",
+    "231",
+    "234",
+    "236",
+    "238",
+    "244",
+    "246",
+    "250",
+    "254",
+    "263",
+    "265",
+    "270",
+    "274",
+    "279",
+    "284",
+    "286",
+    "288",
+    "297",
+    "298",
+    "299",
+    "300",
+    "302",
+    "303",
+    "304",
+    "305",
+    "306",
+    "307",
+    "308",
+    "309",
+    "310",
+]
 
-#: The published test subjects of the open data, who are in no pretraining. MDD 33 is
-#: among them because its files are those of MDD 34.
+#: The test subjects of the five cohorts that this project measures on. They are in no
+#: pretraining and no choice of method. MDD 33 has the same files as MDD 34.
 LOCKED_SUBJECTS = frozenset(
-    {f"mat-{number}" for number in MAT_TEST} | _MUMTAZ_TEST | {"mumtaz-MDD33"}
+    {f"mat-{number}" for number in MAT_TEST}
+    | _MUMTAZ_TEST
+    | {"mumtaz-MDD33"}
+    | {f"physionet-mi-{number:03}" for number in MI_TEST}
+    | {f"sam-40-{number}" for number in SAM_40_TEST}
+    | {f"adhd-{number}" for number in _ADHD_TEST}
 )
 
 
@@ -50,6 +120,11 @@ def mumtaz(rows: pd.DataFrame) -> np.ndarray:
     """Split by subject, so that a missing or repeated file moves nobody."""
     subject = rows["subject"]
     return _parts(subject.isin(_MUMTAZ_VALIDATION), subject.isin(_MUMTAZ_TEST))
+
+
+def adhd(rows: pd.DataFrame) -> np.ndarray:
+    """Test on the ``part2`` folders, and validate on each fifth number of the rest."""
+    return _parts(rows["id"].astype(int) % 5 == 0, rows["part"] == "2")
 
 
 def temple(rows: pd.DataFrame) -> np.ndarray:

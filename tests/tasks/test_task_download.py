@@ -122,14 +122,13 @@ def test_the_default_folder_is_the_cache(monkeypatch):
 def test_the_registry_holds_everyone_and_no_copy_of_a_locked_file(tmp_path):
     pinned = {
         row["file"]: (TASKS[name].subject_of(tmp_path / row["file"]), row["checksum"])
-        for name in ("mat", "mumtaz")
+        for name in ("mat", "mumtaz", "mi-left-right")
         for row in download.registered(name)
     }
-    assert len(pinned) == 72 + 120
+    assert len(pinned) == 72 + 120 + 3 * 97
     assert pinned["Subject07_2.edf"][0] == "mat-07"
     assert pinned["6921959_H S15 EO.edf"][0] == "mumtaz-H15"
     assert pinned["MDD S7  EC.edf"][0] == "mumtaz-MDD7"
     locked = {digest for who, digest in pinned.values() if who in LOCKED_SUBJECTS}
     owners = {who for who, digest in pinned.values() if digest in locked}
-    assert owners == LOCKED_SUBJECTS
-    assert len(LOCKED_SUBJECTS) == 4 + 5 + 7
+    assert owners <= LOCKED_SUBJECTS and len(owners) == 4 + 5 + 7 + 17

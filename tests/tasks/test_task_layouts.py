@@ -339,3 +339,19 @@ def test_whole_mobi_walks_come_within_the_tolerance(tmp_path):
     spans, count = gait.mobi_spans(tmp_path / "eeg.txt"), TASKS["mobi"].count
     assert (spans[0][0], spans[-1][0]) == (120, 1318)
     assert 24 * len(spans) == pytest.approx(count.windows, rel=count.tolerance)
+
+
+def test_adhd(tmp_path, run):
+    for name in ("ADHD_part1/v1p", "ADHD_part2/v177", "Control_part1/v45p"):
+        file = made(tmp_path / f"adhd/{name}.mat")
+        uv = plant(montages.ADHD, 128, 70, [(0, 60, "ADHD" in name)])
+        savemat(file, {file.stem: (10 * uv.T).round().astype("int16")})
+    check(run("adhd"), [1] * 30 + [0] * 15, ("adhd-1", "adhd-45", "adhd-177"))
+
+
+def test_sam_40(tmp_path, run):
+    for name in ("Arithmetic_sub_1", "Relax_sub_25", "Relax_sub_33", "Stroop_sub_2"):
+        uv = plant(montages.SAM_40, 128, 25, [(0, 25, "Arith" in name)])
+        savemat(made(tmp_path / f"sam40/{name}_trial1.mat"), {"Clean_data": uv})
+    savemat(made(tmp_path / "sam40/raw_data/Relax_sub_3_trial1.mat"), {"Data": uv})
+    check(run("sam-40"), [1] * 6 + [0] * 12, ("sam-40-1", "sam-40-25", "sam-40-33"))

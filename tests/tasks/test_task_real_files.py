@@ -51,6 +51,24 @@ def test_mumtaz_and_the_open_corpus(real_data, tmp_path):
         assert np.abs(part.data).max() < 1
 
 
+@pytest.mark.parametrize(
+    ("name", "last_file", "people"),
+    [
+        ("mi-left-right", "S099/S099R12.edf", [40, 40, 17]),
+        ("adhd", "Control_part2/v310.mat", [47, 13, 61]),
+        ("sam-40", "Relax_sub_40_trial3.mat", [24, 8, 8]),
+    ],
+)
+def test_the_test_subjects_are_the_locked_ones(
+    real_data, tmp_path, name, last_file, people
+):
+    need(TASKS[name].location(real_data) / last_file)
+    split = load(name, tmp_path, root=real_data).published_split()
+    subjects = [{*part.table["subject"]} for part in split]
+    assert [len(part) for part in subjects] == people
+    assert [part & LOCKED_SUBJECTS for part in subjects] == [set(), set(), subjects[2]]
+
+
 def test_physionet_mi_agrees_with_mne(real_data, tmp_path):
     folder = need(real_data / "eegmmidb/1.0.0/S001")
     shutil.copytree(folder, tmp_path / "eegmmidb/1.0.0/S001")

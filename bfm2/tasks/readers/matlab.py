@@ -73,6 +73,16 @@ def seed_vig_spans(file: Path) -> Spans:
     return consecutive(_variable(targets, "perclos").astype(float).tolist(), 8)
 
 
+def read_adhd(file: Path) -> mne.io.BaseRaw:
+    """Read the first minute, so that children count alike, at 0.1 µV a unit."""
+    return as_raw(_variable(file, file.stem)[: 60 * 128].T / 10, montages.ADHD, 128)
+
+
+def read_sam_40(file: Path) -> mne.io.BaseRaw:
+    """Read a trial of the publisher's cleaned version."""
+    return as_raw(_variable(file, "Clean_data"), montages.SAM_40, 128)
+
+
 def _variable(file: Path, name: str) -> Any:
     with file.open("rb") as stream:
         return loadmat(stream, variable_names=[name], simplify_cells=True)[name]
