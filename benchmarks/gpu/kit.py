@@ -48,7 +48,7 @@ def decode(content: bytes) -> np.ndarray:
 
 def open_kit(folder: Path, most_windows: int | None = None) -> Cohorts:
     """The real EEG of the parts in ``folder``, or else simulated EEG."""
-    parts = sorted(folder.glob("part-*.zip"))
+    parts = sorted(folder.glob("part-*.zip"))[: 1 if most_windows else None]
     windows = _real(parts)
     if windows is None:
         windows, source = _simulated(most_windows), "SIMULATED EEG"

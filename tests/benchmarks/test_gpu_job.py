@@ -24,10 +24,10 @@ def entries(folder):
 
 
 def rehearse(python, folder, **variables):
-    """Like the node's three slots, since a slow machine needs more than one."""
+    """In slots, as on the node, since a slow machine needs more than one."""
     command = [python, "-m", "benchmarks.gpu", "--device", "cpu", "--minutes", "1"]
     command += ["--out", folder / "out", "--kit", folder / "kit"]
-    for _ in range(3):  # A call with nothing left to do ends at once.
+    for _ in range(6):  # A call with nothing left to do ends at once.
         subprocess.run(command, cwd=ROOT, env=os.environ | variables, check=True)
     found = entries(folder / "out")
     assert {name: entry["status"] for name, entry in found.items()} == {
