@@ -1,12 +1,18 @@
 """Fetch and verify the open data sets, whose checksums are pinned in a registry."""
 
 import csv
+import re
+import shutil
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pooch
 from tqdm import tqdm
 
 REGISTRY = Path(__file__).with_name("registry.tsv")
+STAGING = ".partial"
+PAUSES = (1, 2, 4, 8, 16)  # Seconds before each new try.
 
 
 def registered(name: str) -> list[dict[str, str]]:
@@ -19,11 +25,12 @@ def registered(name: str) -> list[dict[str, str]]:
 def fetch(name: str, folder: Path) -> list[Path]:
     """Verify the copy of a data set in a folder, or download one if there is none.
 
-    A folder that holds anything is never added to or changed. Returns every file of the
-    data set, including any that the folder lacks.
+    A folder that holds anything else is never added to or changed. Returns every file
+    of the data set, including any that the folder lacks.
     """
     rows = registered(name)
-    if not folder.is_dir() or not any(folder.iterdir()):
+    names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
+    if STAGING in names or names <= {".DS_Store", "Thumbs.db", "lost+found"}:
         _download(rows, folder)
     files = [folder / row["file"] for row in rows]
     if not any(file.exists() for file in files):
@@ -42,19 +49,94 @@ def fetch(name: str, folder: Path) -> list[Path]:
 
 
 def _download(rows: list[dict[str, str]], folder: Path) -> None:
-    # The folder gets its name only once it is whole. Until then, a rerun resumes.
-    staging = folder.with_name(folder.name + ".partial")
+    """Fill a folder only once every file has come. Until then, a rerun resumes."""
+    # A folder that exists may be a link or a mount, which cannot be replaced.
+    real = folder.resolve()
+    beside = real.with_name(real.name + STAGING)
+    staging = real / STAGING if real.is_dir() else beside
+    staging.mkdir(parents=True, exist_ok=True)
+    failed: list[tuple[str, Exception]] = []
+    reached, in_a_row = False, 0
     for row in tqdm(rows, desc="Downloading", unit="file", disable=None):
+        if (real / row["file"]).exists():
+            continue
         try:
-            pooch.retrieve(row["url"], row["checksum"], row["file"], staging)
+            _retrieve(row, staging, reached)
+            reached, in_a_row = True, 0
+        except (OSError, ValueError) as error:
+            failed.append((row["url"], error))
+            reached, in_a_row = reached or _answered(error), in_a_row + 1
+            if not reached or in_a_row == 3:  # The network or the server is down.
+                break
+    if failed:
+        url, cause = failed[0]
+        more = f", nor {len(failed) - 1} more" if failed[1:] else ""
+        raise (ValueError if isinstance(cause, ValueError) else OSError)(
+            f"Could not download {url} ({_reason(cause)}){more}. Run this again to "
+            f"resume, or {_by_hand(rows, folder)}"
+        ) from cause
+    if staging == beside:
+        staging.rename(real)
+        return
+    for row in rows:
+        with suppress(FileNotFoundError):  # It was moved before an interruption.
+            (staging / row["file"]).replace(real / row["file"])
+    shutil.rmtree(staging)
+
+
+def _retrieve(row: dict[str, str], staging: Path, reached: bool) -> None:
+    """Get one file, and try again after whatever may pass by itself."""
+    for attempt, pause in enumerate([*PAUSES, None]):
+        try:
+            pooch.retrieve(
+                row["url"], row["checksum"], row["file"], staging, downloader=_get
+            )
+            return
         except OSError as error:
-            raise OSError(
-                f"Could not download {row['url']} ({type(error).__name__}). Run this "
-                f"again to resume, or {_by_hand(rows, folder)}"
-            ) from error
-    if folder.is_dir():
-        folder.rmdir()
-    staging.rename(folder)
+            response = getattr(error, "response", None)
+            status, asked = 500, ""
+            if response is not None:
+                with response:  # pooch leaves it open.
+                    status = response.status_code
+                    asked = response.headers.get("Retry-After", "")
+            offline = attempt > 0 and not reached and not _answered(error)
+            if pause is None or offline or (status < 500 and status not in (408, 429)):
+                raise
+            time.sleep(min(int(asked), 120) if asked.isdigit() else pause)
+
+
+def _get(url: str, path: str, keeper: pooch.Pooch | None) -> None:
+    pooch.HTTPDownloader()(url, path, keeper)
+    with Path(path).open("rb") as stream:
+        opening = stream.read(512)
+    if not opening or re.search(rb"(?i)<(!doctype|html|head|body|\?xml)", opening):
+        raise NotTheFile("a web page" if opening else "nothing")
+
+
+class NotTheFile(OSError):
+    """The server reported success, but sent a page of its own or a proxy's."""
+
+
+def _answered(error: Exception) -> bool:
+    response = getattr(error, "response", None)
+    return response is not None or isinstance(error, NotTheFile | ValueError)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, NotTheFile):
+        return (
+            f"the server sent {error} in its place, as for a login, a proxy or "
+            "maintenance; open the address in a browser to see"
+        )
+    if isinstance(error, ValueError):
+        return "what came does not match the publisher's checksum"
+    if (response := getattr(error, "response", None)) is not None:
+        return f"the server answered {response.status_code} {response.reason}"
+    return (
+        error.strerror
+        if isinstance(error, OSError) and error.strerror
+        else type(error).__name__
+    )
 
 
 def _by_hand(rows: list[dict[str, str]], folder: Path) -> str:

@@ -17,8 +17,18 @@ NAMES = ["Subject00_1.edf", "Subject00_2.edf", "Subject01_1.edf"]
 def publisher(tmp_path, monkeypatch):
     """A server on loopback with three MAT files, and a registry that pins them."""
     site, requests, cut_short = tmp_path / "site", [], set()
+    statuses, pauses = {}, []  # What each file answers first, and the waits between.
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not (waiting := statuses.get(self.path[1:])):
+                return super().do_GET()
+            self.send_response(status := waiting.pop(0))
+            if status == 429:
+                self.send_header("Retry-After", "7")
+            self.end_headers()
+            self.wfile.write(b"<!DOCTYPE html><title>Please wait</title>")
+
         def copyfile(self, source, destination):
             requests.append(self.path[1:])
             destination.write(source.read(999 if self.path[1:] in cut_short else -1))
@@ -32,12 +42,19 @@ def publisher(tmp_path, monkeypatch):
     ]
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(download, "REGISTRY", tmp_path / "registry.tsv")
+    monkeypatch.setattr(download, "time", SimpleNamespace(sleep=pauses.append))
     handler = partial(Handler, directory=site)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         url = f"http://127.0.0.1:{server.server_port}"
         write_registry(download.REGISTRY, "mat", files, url)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield SimpleNamespace(site=site, requests=requests, cut_short=cut_short)
+        yield SimpleNamespace(
+            site=site,
+            requests=requests,
+            cut_short=cut_short,
+            statuses=statuses,
+            pauses=pauses,
+        )
         server.shutdown()
 
 
@@ -69,10 +86,47 @@ def test_an_interrupted_download_resumes_and_is_never_used(publisher, tmp_path):
         download.fetch("mat", folder)
     assert not folder.exists()
 
+    assert publisher.requests == [NAMES[0], *[NAMES[1]] * 6, NAMES[2]]
+
     publisher.cut_short.clear()
+    publisher.requests.clear()
     for file in download.fetch("mat", folder):
         assert file.read_bytes() == (publisher.site / file.name).read_bytes()
-    assert publisher.requests == [NAMES[0], NAMES[1], NAMES[1], NAMES[2]]
+    assert publisher.requests == [NAMES[1]]
+
+
+def test_a_busy_server_is_asked_again(publisher, tmp_path):
+    publisher.statuses.update({NAMES[0]: [503, 502, 200], NAMES[2]: [429]})
+    assert all(file.exists() for file in download.fetch("mat", tmp_path / "mat"))
+    assert publisher.pauses == [1, 2, 4, 7]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "cause"),
+    [([503] * 6, "answered 503"), ([404], "answered 404"), ([200] * 6, "a web page")],
+)
+def test_one_file_that_fails_is_named_and_the_rest_come(
+    publisher, tmp_path, statuses, cause
+):
+    publisher.statuses[NAMES[0]] = list(statuses)
+    with pytest.raises(OSError, match=f"{NAMES[0]} .*{cause}"):
+        download.fetch("mat", tmp_path / "mat")
+    assert publisher.requests == NAMES[1:]
+    assert len(publisher.pauses) == len(statuses) - 1
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_the_folder_may_be_a_link(publisher, tmp_path, exists):
+    link, target = tmp_path / "mat", tmp_path / "disk/eeg"
+    (target if exists else target.parent).mkdir(parents=True)
+    link.symlink_to(target)
+    publisher.statuses[NAMES[1]] = [404]
+    with pytest.raises(OSError, match="404"):
+        download.fetch("mat", link)
+    assert not [*link.glob("*.edf")]
+    download.fetch("mat", link)
+    assert link.is_symlink() and sorted(publisher.requests) == NAMES
+    assert sorted(path.name for path in target.parent.rglob("*")) == [*NAMES, "eeg"]
 
 
 def test_a_download_with_other_bytes_is_refused(publisher, tmp_path):
@@ -108,6 +162,7 @@ def test_offline_the_error_says_which_files_go_where(publisher, tmp_path):
         load("mat", tmp_path / "out", root=tmp_path / "data")
     folder = tmp_path / "data/eegmat/1.0.0"
     assert f"3 files '{NAMES[0]}' to '{NAMES[2]}' in {folder}" in str(error.value)
+    assert publisher.pauses == [1]
 
     publisher.site.rename(folder)  # following the advice is enough
     mat = load("mat", tmp_path / "out", root=tmp_path / "data", partial=True)
