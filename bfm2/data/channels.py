@@ -1,52 +1,46 @@
-"""Channel names: one spelling for each electrode, and finding it in a recording."""
+"""Channels by name: finding each in a recording, against the reference wanted."""
 
-import re
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
+
+from bfm2.data.labels import (
+    SYNONYMS,
+    canonical,
+    is_only_socket,
+    is_pair,
+    parse,
+    sites,
+    sockets,
+)
 
 PAPER_CHANNELS = (
     "Fp1", "Fp2", "F7", "F3", "Fz", "F4", "F8", "T3", "C3", "Cz",
     "C4", "T4", "T5", "P3", "Pz", "P4", "T6", "O1", "O2",
 )  # fmt: skip
 
-_SYNONYMS = {"T7": "T3", "T8": "T4", "P7": "T5", "P8": "T6", "M1": "A1", "M2": "A2"}
-_EARS = ("A1", "A2")
-_SITE = r"[A-Z]{1,3}(?:\d{1,2}|Z)H?"
-_COMMON = r"REF\d?|LE|RE|AR|AV|AVE|AVG|CAR|G2|CS2|A12|A1\+?A2|M1\+?M2"
-_LABEL = re.compile(
-    rf"(?:(?:EEG|POL)[ _:-]*)?(?P<site>{_SITE})\.*"
-    rf"(?: *[-_: ] *(?:(?P<common>{_COMMON})|(?P<minus>{_SITE})))?\.*"
-    r"(?:-\d)?"  # MNE numbers repeated labels: T8-P8-0, T8-P8-1
-)
+#: As recorded, the mean of the electrodes that are read, or the mean of those named.
+type Reference = str | tuple[str, ...] | None
 
 
 class Derivation(NamedTuple):
-    """A wanted channel as ``signals[plus] - signals[minus]``; None stands for zero."""
+    """A wanted channel as ``signals[plus] - signals[minus]``.
+
+    None stands for zero, and several rows for their mean.
+    """
 
     plus: int | None
-    minus: int | None = None
+    minus: int | tuple[int, ...] | None = None
 
-
-def canonical(label: str) -> str:
-    """Return the one spelling of a channel label that bfm2 uses.
-
-    Case, padding dots, an ``EEG`` prefix and a common reference are dropped, and T7,
-    T8, P7, P8, M1 and M2 become T3, T4, T5, T6, A1 and A2. Any other label is only
-    stripped and put in upper case.
-
-    Examples
-    --------
-    >>> canonical("EEG FP1-REF"), canonical("T7.."), canonical("F7-T7")
-    ('Fp1', 'T3', 'F7-T3')
-    """
-    site, reference, bipolar = _parse(label)
-    return f"{site}-{reference}" if bipolar else site
+    @property
+    def rows(self) -> tuple[int, ...]:
+        """The signals that it is made of."""
+        minus = self.minus if isinstance(self.minus, tuple) else (self.minus,)
+        return tuple(row for row in (self.plus, *minus) if row is not None)
 
 
 def newer_name(name: str) -> str:
     """A canonical name as the 10-10 system spells it: F7-T3 becomes F7-T7."""
-    newer = {older: new for new, older in _SYNONYMS.items()}
+    newer = {older: new for new, older in SYNONYMS.items()}
     return "-".join(newer.get(site, site) for site in name.split("-"))
 
 
@@ -54,19 +48,26 @@ def find_channels(
     wanted: Sequence[str],
     labels: Sequence[str],
     identical: Callable[[int, int], bool] = lambda first, second: False,
+    reference: Reference = None,
+    bad: Collection[int] = (),
 ) -> list[Derivation]:
     """Find each wanted electrode ("Fp1") or pair ("Fp1-F7") among a recording's labels.
 
     A pair is used as stored, or else derived from two electrodes with one reference.
-    Two labels may name one channel only if their rows are ``identical``.
+    Two labels may name one channel only if their rows are ``identical``. Electrodes
+    get a new ``reference``, and an average leaves out the rows that are ``bad``.
     """
+    unplaced = set() if any(map(is_only_socket, wanted)) else sockets(labels)
+    measured = sites(labels)
     stored: dict[str, list[int]] = {}
+    against: dict[str, list[int]] = {}
     for row, label in enumerate(labels):
-        if label:
+        if label and label not in unplaced:
             stored.setdefault(canonical(label), []).append(row)
+            against.setdefault(measured[row][0], []).append(row)
 
-    def find(*names: str) -> int | None:
-        rows = [row for name in names for row in stored.get(name, [])]
+    def find(name: str) -> int | None:
+        rows = stored.get(name) or against.get(name, [])
         if any(not identical(rows[0], row) for row in rows[1:]):
             raise ValueError(
                 f"the labels {[labels[row] for row in rows]} name the same channel but "
@@ -75,53 +76,67 @@ def find_channels(
             )
         return rows[0] if rows else None
 
-    def electrode(site: str) -> int | None:
-        # Against an ear, a channel still counts as referential.
-        return find(site) if site in stored else find(*(f"{site}-{e}" for e in _EARS))
+    def check_one_reference(name: str, rows: Sequence[int]) -> None:
+        named = {measured[row][1] for row in rows}
+        # The reference itself may be stored, as zeros, under its bare name.
+        kinds = {
+            other or (site if site in named else "REF"): labels[row]
+            for row in rows
+            for site, other in [measured[row]]
+        }
+        if len(kinds) > 1:
+            first, second, *_ = kinds.values()
+            raise ValueError(
+                f"{name} cannot be derived from {first!r} and {second!r}, whose "
+                "references differ. Export the recording with one reference."
+            )
 
     def derive(name: str) -> Derivation | None:
-        site, other, bipolar = _parse(name)
-        if (row := find(canonical(name)) if bipolar else electrode(site)) is not None:
+        site, other, bipolar = parse(name)
+        if (row := find(canonical(name))) is not None:
             return Derivation(row)
         if not bipolar:
             return None
         if (row := find(f"{other}-{site}")) is not None:
             return Derivation(None, row)
-        plus, minus = electrode(site), electrode(other)
+        plus, minus = find(site), find(other)
         if plus is None or minus is None:
             return None
-        references = {_parse(labels[row])[1] or "REF" for row in (plus, minus)}
-        if len(references) > 1:
-            raise ValueError(
-                f"{name} cannot be derived from {labels[plus]!r} and "
-                f"{labels[minus]!r}, whose references differ. Export the recording "
-                "with one reference."
-            )
+        check_one_reference(name, [plus, minus])
         return Derivation(plus, minus)
 
-    found = {name: derive(name) for name in wanted}
-    if missing := [name for name, source in found.items() if source is None]:
-        present = ", ".join(list(stored)[:32]) + (", ..." if len(stored) > 32 else "")
-        raise ValueError(
-            f"channels {', '.join(missing)} are missing (it has {present}). Pass "
-            "channels= with names that it has, or rename or interpolate them in MNE "
-            "and pass the Raw."
+    electrodes = [name for name in wanted if not is_pair(name)] if reference else []
+    named = list(reference) if electrodes and isinstance(reference, tuple) else []
+    derived = {name: derive(name) for name in [*wanted, *named]}
+    found = {name: source for name, source in derived.items() if source}
+    if missing := [name for name in derived if name not in found]:
+        raise ValueError(_why_missing(missing, labels, bool(unplaced)))
+    if electrodes:
+        rows = [found[name].rows[0] for name in electrodes]
+        good = [row for row in rows if row not in bad] or rows
+        mean = tuple([found[name].rows[0] for name in named] or good)
+        check_one_reference(f"reference={reference!r}", [*rows, *mean])
+        found |= {name: Derivation(found[name].plus, mean) for name in electrodes}
+    return [found[name] for name in dict.fromkeys(wanted)]
+
+
+def _why_missing(missing: list[str], labels: Sequence[str], has_sockets: bool) -> str:
+    names = list(dict.fromkeys(canonical(label) for label in labels if label))
+    present = ", ".join(names[:32]) + (", ..." if len(names) > 32 else "")
+    advice = (
+        "Pass channels= with names that it has, or rename or interpolate them in MNE "
+        "and pass the Raw."
+    )
+    if has_sockets:
+        advice = (
+            "Its labels number the amplifier's sockets, so C3 among them is not the "
+            "10-20 site. Look up the sockets that you need in the cap's layout, keep "
+            "those with raw.pick(), name them with raw.rename_channels(), and pass "
+            "the Raw."
         )
-    return [source for source in found.values() if source is not None]
-
-
-@lru_cache(maxsize=4096)
-def _parse(label: str) -> tuple[str, str, bool]:
-    """Split a label into electrode, reference and whether that is an electrode too."""
-    text = " ".join(label.replace("\0", " ").upper().split())
-    match = _LABEL.fullmatch(text)
-    if match is None:
-        return text, "", False
-    if match["minus"]:
-        return _spell(match["site"]), _spell(match["minus"]), True
-    return _spell(match["site"]), match["common"] or "", False
-
-
-def _spell(site: str) -> str:
-    site = re.sub(r"Z$", "z", re.sub(r"(?<=\d)H$", "h", site)).replace("FP", "Fp")
-    return _SYNONYMS.get(site, site)
+    elif own := {*missing} & {other for _, other in sites(labels)}:
+        advice = (
+            f"{min(own)} is the reference of the others. Leave it out of channels=, or "
+            "add it with mne.add_reference_channels() and pass reference='average'."
+        )
+    return f"channels {', '.join(missing)} are missing (it has {present}). {advice}"

@@ -1,39 +1,57 @@
 """Reading, filtering and judging the windows of one recording, a block at a time."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from math import ceil, floor
 
 import numpy as np
 
 from bfm2._base import MICROVOLTS, SFREQ
-from bfm2.data.channels import Derivation, canonical, find_channels
-from bfm2.data.filtering import context_seconds, resample_and_filter
+from bfm2.data.channels import Derivation, find_channels
+from bfm2.data.faults import DEAD_UV, inspect, is_zero
+from bfm2.data.filtering import context_seconds, remove_edge_hum, resample_and_filter
+from bfm2.data.labels import canonical, is_pair, sites
+from bfm2.data.limits import check_limit
 from bfm2.data.signals import Segment, Signals
 from bfm2.data.tiling import Slot, blocks
 from bfm2.data.windows import Preprocessing, derive
 
 CLEAN_UV = 100  # the papers pretrain on windows that stay below this
 TOO_LARGE = f"{CLEAN_UV} µV or more"
-DEAD_UV = 0.5  # a channel that spans less is not connected to a head
 SCALP_UV = (1, 5000)  # bounds on the typical span; a unit is wrong by 1000 or more
+_USUAL_REFERENCES = ("z", "A1", "A2", "TP9", "TP10")  # by how their names end
 
 
 class Cutter:
-    """Turns places in one open recording into windows. ``notes`` go to the report."""
+    """Turns places in one open recording into windows."""
 
     def __init__(self, signals: Signals, preprocessing: Preprocessing) -> None:
         self._signals, self._settings = signals, preprocessing
-        labels = signals.labels
-        found = find_channels(preprocessing.channels, labels, signals.identical)
-        used = [row for pair in found for row in pair if row is not None]
+        labels = signals.labels_for(preprocessing.channels)
+        bad = signals.bad_rows
+        try:
+            found = find_channels(
+                preprocessing.channels, labels, signals.identical,
+                preprocessing.reference, bad,
+            )  # fmt: skip
+        except ValueError as error:
+            if not signals.named_by:
+                raise
+            raise ValueError(f"as {signals.named_by} names them, {error}") from None
+        used = [row for source in found for row in source.rows]
         # The signals to read, once each, with those of one rate together.
-        self._rows = sorted(dict.fromkeys(used), key=signals.rates.__getitem__)
-        place: dict[int | None, int] = {row: i for i, row in enumerate(self._rows)}
-        self._derivations = [Derivation(place.get(a), place.get(b)) for a, b in found]
-        self._rates = [signals.rates[row] for row in self._rows]
+        self.rows = sorted(dict.fromkeys(used), key=signals.rates.__getitem__)
+        self._derivations = _renumber(found, self.rows)
+        self._rates = [signals.rates[row] for row in self.rows]
+        measured = sites(labels)
+        self._names = [measured[row][0] for row in self.rows]
+        self._check_size()
         self._spans: list[np.ndarray] = []
+        self._dead: Counter[str] = Counter()
+        self._n_cut = 0
 
-        notes = [signals.notes.get(row, "") for row in (None, *self._rows)]
+        notes = [signals.notes.get(row, "") for row in (None, *self.rows)]
         top = (preprocessing.band and preprocessing.band[1]) or SFREQ / 2
         if self._rates[0] / 2 < top:
             notes.append(
@@ -42,16 +60,59 @@ class Cutter:
             )
         if len(signals.segments) > 1 and not signals.are_trials:
             notes.append(f"{len(signals.segments)} parts with gaps between them")
-        if any(
-            minus is None and canonical(labels[plus or 0]) != name
-            for name, (plus, minus) in zip(preprocessing.channels, found, strict=True)
-        ):
-            notes.append("referenced to the ears")
-        bad = {canonical(label) for label in signals.bad_labels}
-        self._bad = sorted(bad & {canonical(labels[row]) for row in self._rows})
+        for name, (plus, minus) in zip(preprocessing.channels, found, strict=True):
+            if minus is None and canonical(labels[plus or 0]) != name:
+                other = measured[plus or 0][1]
+                ears = other in ("A1", "A2")
+                notes.append(f"referenced to {'the ears' if ears else other}")
+        self._bad = sorted({measured[row][0] for row in bad & {*self.rows}})
         if self._bad:
             notes.append(f"marked bad: {', '.join(self._bad)}")
-        self.notes = [note for note in dict.fromkeys(notes) if note]
+        self._old_reference = self._find_old_reference()
+        for i in self._old_reference:
+            notes.append(f"{self._names[i]} is zero, and was taken for the reference")
+        self._notes = [note for note in dict.fromkeys(notes) if note]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the report should say of the recording and the windows cut so far."""
+        always = [name for name, n in self._dead.items() if n == self._n_cut]
+        dead = [f"dead: {', '.join(self._dead)}"] if self._dead else []
+        if len(always) == 1 and always[0].endswith(_USUAL_REFERENCES):
+            dead.append(
+                f"if {always[0]} is the reference, pass reference='average' or leave "
+                "it out of channels"
+            )
+        return self._notes + dead
+
+    def _check_size(self) -> None:
+        settings, rate = self._settings, self._rates[-1]
+        check_limit("samples a second", rate, "Check the header, or resample it.")
+        days = self._signals.seconds / 86_400
+        check_limit("days in a recording", days, "Check the header, or split it.")
+        seconds = settings.seconds + 2 * context_seconds(
+            settings.band, settings.mains_hz
+        )
+        size = round(len(self.rows) * max(rate, SFREQ) * seconds)
+        check_limit(
+            "stored values in a window", size, "Pass fewer seconds or channels."
+        )
+
+    def _find_old_reference(self) -> list[int]:
+        """The signal, if any, that is zero as the reference and not as a dead one.
+
+        It then counts in a difference like any other. By itself it is still no EEG.
+        """
+        alone = {one.rows[0] for one in self._derivations if len(one.rows) == 1}
+        zero = [
+            i
+            for i, name in enumerate(self._names)
+            if i not in alone
+            and name.endswith(_USUAL_REFERENCES)
+            and not is_pair(name)
+            and is_zero(self._signals, self.rows[i])
+        ]
+        return zero if len(zero) == 1 else []
 
     def cut(
         self, slots: Sequence[Slot], together: bool = True
@@ -63,6 +124,7 @@ class Cutter:
         n_times = self._settings.n_times
         # Long enough to make little of the context, short enough to stay in cache.
         seconds = min(max(100_000 / self._rates[-1], 60), 360)
+        seconds = min(seconds, 2e8 / sum(self._rates))  # and in memory
         reach = round(seconds * SFREQ) - n_times if together else -1
         for block in blocks(slots, reach):
             yield block, *self._cut_block(block)
@@ -78,30 +140,43 @@ class Cutter:
             )
 
     def _cut_block(self, block: list[Slot]) -> tuple[np.ndarray, np.ndarray, list[str]]:
-        n_times, n_rows = self._settings.n_times, len(self._rows)
+        n_times, n_rows = self._settings.n_times, len(self.rows)
         starts = np.array([slot.start for slot in block])
         segment = self._signals.segments[block[0].segment]
         windows = np.empty((len(block), n_rows, n_times), np.float32)
-        flat, lost = np.empty((2, len(block), n_rows), bool)
+        faults = np.empty((3, len(block), n_rows), bool)
         for rate in dict.fromkeys(self._rates):
             first = self._rates.index(rate)
             part = slice(first, first + self._rates.count(rate))
-            flat[:, part], lost[:, part] = self._fill(
-                windows[:, part], self._rows[part], segment, starts
+            faults[..., part] = self._fill(
+                windows[:, part], self.rows[part], segment, starts
             )
+        flat, lost, padded = faults
+        silent, dead = flat | lost, flat.copy()
+        if self._settings.reference:  # A new reference would give a dead signal life.
+            dead |= np.ptp(windows, axis=-1) * MICROVOLTS < DEAD_UV
+        dead[:, self._old_reference] = False
         if self._derivations != [(row, None) for row in range(n_rows)]:
             windows = derive(windows, self._derivations)
+            silent = np.stack([silent[:, d.rows].all(1) for d in self._derivations], 1)
 
         high = windows.max(axis=-1) * MICROVOLTS  # (n_windows, n_channels)
         low = windows.min(axis=-1) * MICROVOLTS
         peaks = np.maximum(high, -low).max(axis=1)
-        silent = flat | lost
-        pairs = [[row for row in pair if row is not None] for pair in self._derivations]
-        silent = silent[:, [p[0] for p in pairs]] & silent[:, [p[-1] for p in pairs]]
-        self._spans.append((high - low)[~silent])
+        # The electrode that was chosen as the reference is zero by design.
+        live = np.array([minus != (plus,) for plus, minus in self._derivations])
+        self._spans.append((high - low)[~silent & live])
+        faint = (high - low < DEAD_UV) & live
+        dead_now = np.hstack([dead, faint])
+        names = [*self._names, *self._settings.channels]
+        # Where all stand still, the recording has stopped and no channel is to blame.
+        for window in dead_now[dead_now.any(axis=1) & ~flat.all(axis=1)]:
+            self._dead.update(dict.fromkeys(compress(names, window), 1))
+        self._n_cut += int((~flat.all(axis=1)).sum())
         flaws = {
             "NaN": lost.any(axis=1),
-            "dead channel": flat.any(axis=1) | (high - low < DEAD_UV).any(axis=1),
+            "dead channel": dead_now.any(axis=1),
+            "padding": padded.any(axis=1),
             "channel marked bad": np.full(len(block), bool(self._bad)),
             TOO_LARGE: peaks >= CLEAN_UV,
         }
@@ -109,8 +184,8 @@ class Cutter:
 
     def _fill(
         self, out: np.ndarray, rows: list[int], segment: Segment, starts: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Filter signals of one rate into ``out``; return where flat and where NaN."""
+    ) -> np.ndarray:
+        """Filter signals of one rate into ``out``, and return their faults."""
         signals, settings = self._signals, self._settings
         rate, n_times = signals.rates[rows[0]], settings.n_times
         times = segment.stored + starts / SFREQ
@@ -121,7 +196,9 @@ class Cutter:
             round((segment.stored + segment.duration) * rate),
         )
         x = signals.read(rows, first, stop)
-        flat, lost = _inspect(x, rate, times - first / rate, settings.seconds)
+        faults = inspect(x, rate, times - first / rate, settings.seconds)
+        if signals.are_trials:
+            remove_edge_hum(x, rate, settings.mains_hz)
         offsets = (starts - starts[0]).tolist()
         # SciPy transforms four rows as fast as one, so the last four may overlap.
         for i in (*range(0, len(rows) - 4, 4), max(len(rows) - 4, 0)):
@@ -137,32 +214,20 @@ class Cutter:
             )
             for window, offset in zip(out, offsets, strict=True):
                 window[i : i + 4] = y[:, offset : offset + n_times]
-        return flat, lost
+        return faults
 
 
-def _inspect(
-    x: np.ndarray, rate: float, onsets: np.ndarray, seconds: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Find flat signals and NaN before filtering hides them, and bridge NaN in place.
-
-    Returns two (n_windows, n_signals) masks. A signal is flat if it stands still for
-    half of a window or 5 s, whichever is less.
-    """
-    step = max(round(rate * min(1, seconds / 4)), 2)
-    edges = np.arange(0, x.shape[1], step)
-    high, low = np.maximum.reduceat(x, edges, 1), np.minimum.reduceat(x, edges, 1)
-    first = np.round(onsets * rate).astype(int)
-    stop = np.minimum(first + round(seconds * rate), x.shape[1])
-
-    still = np.zeros((len(x), len(edges) + 1))
-    np.cumsum(high == low, axis=1, out=still[:, 1:])
-    still = still[:, stop // step] - still[:, -(-first // step)]
-    flat = still.T * step / rate >= min(seconds / 2, 5)
-
-    lost = np.zeros_like(flat)
-    for row in np.flatnonzero(~(np.isfinite(high) & np.isfinite(low)).all(axis=1)):
-        valid = np.isfinite(x[row])
-        holes, known = np.flatnonzero(~valid), np.flatnonzero(valid)
-        lost[:, row] = holes.searchsorted(stop) > holes.searchsorted(first)
-        x[row, holes] = np.interp(holes, known, x[row, known]) if len(known) else 0
-    return flat, lost
+def _renumber(found: list[Derivation], rows: list[int]) -> list[Derivation]:
+    """The same channels, from signals that are counted by their place in ``rows``."""
+    place = {row: i for i, row in enumerate(rows)}
+    return [
+        Derivation(
+            None if plus is None else place[plus],
+            tuple(place[row] for row in minus)
+            if isinstance(minus, tuple)
+            else None
+            if minus is None
+            else place[minus],
+        )
+        for plus, minus in found
+    ]

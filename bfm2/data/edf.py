@@ -27,7 +27,7 @@ _ANNOTATION = re.compile(
 
 
 class _Header(NamedTuple):
-    size: int
+    size: int  # as its own field says
     width: int  # bytes a sample
     has_gaps: bool
     n_records: int
@@ -42,6 +42,7 @@ def open_edf(path: Path) -> Signals:
     """Open an EDF, EDF+, BDF or BDF+ file."""
     header = _read_header(path)
     starts = [0, *accumulate(header.width * count for count in header.counts)]
+    header = header._replace(size=_true_size(header, path.stat().st_size, starts[-1]))
     n_records, extra = divmod(path.stat().st_size - header.size, starts[-1])
     if n_records < max(header.n_records, 1):
         raise ValueError(
@@ -70,7 +71,7 @@ def open_edf(path: Path) -> Signals:
             for record in range(n_records if label in _ANNOTATIONS else 0):
                 stream.seek(header.size + record * starts[-1] + starts[row])
                 text = stream.read(starts[row + 1] - starts[row])
-                texts.append(text.rstrip(b"\0").decode("latin-1"))
+                texts.append(text.rstrip(b"\0").decode("utf-8", "replace"))
 
     segments = [Segment(0.0, n_records * header.record_seconds, 0.0)]
     rates = [round(count / header.record_seconds, 9) for count in header.counts]
@@ -100,7 +101,7 @@ def _read_header(path: Path) -> _Header:
                 return [text[start : start + width].strip() for start in starts]
 
             header = _Header(
-                size=256 * (n + 1),
+                size=int(size) if (size := fixed[184:192].strip()).isdigit() else 0,
                 width=3 if fixed.startswith("\xffBIOSEMI") else 2,
                 has_gaps=fixed[193:197] == "DF+D",
                 n_records=int(fixed[236:244]),
@@ -113,15 +114,37 @@ def _read_header(path: Path) -> _Header:
                 ],
                 counts=[int(value) for value in column(216)],
             )
-            counts = header.counts
-            if header.record_seconds > 0 and min(counts) >= 0 < sum(counts):
-                return header
         except ValueError:
             pass  # Its message would quote the header, which may name the patient.
+        else:
+            if header.labels and {*header.labels} <= {*_ANNOTATIONS}:
+                raise ValueError(
+                    "it holds only annotations, as a hypnogram does. Pass the file "
+                    "that holds the signals."
+                )
+            counts = header.counts or [0]
+            if 0 < header.record_seconds < np.inf and min(counts) >= 0 < sum(counts):
+                return header
     raise ValueError(
         "it has no valid EDF header, or no signals: it is truncated, damaged or "
         "another kind of file. Copy or export it again."
     )
+
+
+def _true_size(header: _Header, file_size: int, record_size: int) -> int:
+    """Where the samples begin. Some writers pad the header, and some misstate it."""
+    usual = 256 * (len(header.labels) + 1)
+    if header.size <= usual:
+        return usual
+    left = {size: file_size - size for size in (usual, header.size)}
+    fitting = [size for size, n in left.items() if n == header.n_records * record_size]
+    fitting = fitting or [size for size, n in left.items() if n % record_size == 0 < n]
+    if len(fitting) != 1:
+        raise ValueError(
+            f"its header claims to be {header.size} bytes long where {usual} are due, "
+            "and the file's size does not tell which is true. Copy or export it again."
+        )
+    return fitting[0]
 
 
 def _calibration(header: _Header, row: int) -> tuple[float, float]:

@@ -63,7 +63,7 @@ def impulse_response(band: Band, mains_hz: float | None) -> np.ndarray:
     taps = np.ones(1)
     if band is not None:
         taps = mne.filter.create_filter(None, SFREQ, *band, verbose="error")
-    for hz in (50, 60) if mains_hz is None else (mains_hz,) if mains_hz else ():
+    for hz in _notched(mains_hz):
         # The stop band and 0.5 Hz transitions of mne.filter.notch_filter.
         half = hz / 400 + 0.5
         notch = mne.filter.create_filter(
@@ -77,6 +77,45 @@ def context_seconds(band: Band, mains_hz: float | None) -> int:
     """Return how far, in whole seconds, the samples that affect an output lie."""
     # Resampling alone has a slowly fading response, and gets 4 s.
     return max(4, ceil(len(impulse_response(band, mains_hz)) / 2 / SFREQ))
+
+
+def remove_edge_hum(x: np.ndarray, sfreq: float, mains_hz: float | None) -> None:
+    """Subtract, in place, a mains wave that equals the hum at both ends of ``x``.
+
+    A mirror breaks the hum's phase, so a notch leaves it within a second or two of
+    each end, which is all of a short trial. What remains after this fades to nothing
+    at the ends, and the notch removes it.
+    """
+    frequencies = tuple(hz for hz in _notched(mains_hz) if hz + 1 < sfreq / 2)
+    length = x.shape[-1]
+    n = min(length, round(2 * sfreq))
+    if not frequencies or n < 0.1 * sfreq:
+        return
+    phase = 2 * np.pi * np.outer(frequencies, np.arange(length)) / sfreq
+    ramp, fit = np.linspace(0, 1, length), _hum_fit(n, sfreq, frequencies)
+    ends = (
+        (x[:, :n] @ fit, phase, 1 - ramp),
+        (x[:, ::-1][:, :n] @ fit, phase[:, ::-1], ramp),
+    )
+    for amplitudes, angle, fade in ends:
+        x -= amplitudes @ (np.vstack([np.cos(angle), np.sin(angle)]) * fade)
+
+
+@lru_cache(maxsize=16)
+def _hum_fit(n: int, sfreq: float, frequencies: tuple[float, ...]) -> np.ndarray:
+    """Least squares from ``n`` samples to each cosine and sine at the first of them."""
+    t = np.arange(n) / sfreq
+    phase = 2 * np.pi * np.outer(frequencies, t)
+    waves = np.vstack([np.cos(phase), np.sin(phase)])
+    # Mains is never quite on its frequency, which a second is long enough to show.
+    drifts = [*(waves * t)] if n >= 0.75 * sfreq else []
+    taper = signal.windows.cosine(n)  # It keeps the EEG's own rhythms out of the fit.
+    design = np.array([*waves, *drifts, np.ones(n), t]) * taper
+    return np.linalg.pinv(design)[:, : len(waves)] * taper[:, None]
+
+
+def _notched(mains_hz: float | None) -> tuple[float, ...]:
+    return (50, 60) if mains_hz is None else (mains_hz,) if mains_hz else ()
 
 
 def _extend(

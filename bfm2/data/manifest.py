@@ -8,7 +8,7 @@ from unicodedata import normalize
 import pandas as pd
 
 from bfm2._base import Label
-from bfm2.data.tables import is_number, read_table, to_numbers
+from bfm2.data.tables import MISSING, is_number, read_table, to_numbers
 
 # Column names that are surely meant as one of the manifest's, by how they begin.
 _MEANT = {
@@ -36,10 +36,7 @@ def read_manifest(path: str | Path) -> list[Listed]:
                 f"{path.name} has a column {column!r}, which would be ignored. The "
                 "columns are file, subject, label, onset and duration (in seconds)."
             )
-    # How R, BIDS, pandas and spreadsheets write a missing value.
-    table["label"] = table["label"].replace(
-        ["NA", "n/a", "N/A", "#N/A", "NaN", "nan"], ""
-    )
+    table["label"] = table["label"].replace(list(MISSING), "")
     for column in ("subject", "label"):
         _refuse_near_twins(table, column)
     onsets = to_numbers(table, "onset").fillna(0)

@@ -3,7 +3,7 @@
 import os
 import traceback
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from bfm2._base.derived import code_digest, function_digest
 from bfm2._base.hashing import digest, digest_files, files_within
 from bfm2.data.cutting import TOO_LARGE, Cutter
 from bfm2.data.entries import blank_entry
-from bfm2.data.formats import MneData, companions, open_signals
+from bfm2.data.filesets import companions
+from bfm2.data.formats import MneData, open_signals
 from bfm2.data.recordings import Recording, Source, find_recordings
 from bfm2.data.signals import Signals, from_mne
 from bfm2.data.tiling import tile
@@ -39,7 +40,7 @@ class Preparation:
         """A digest of the code and the settings that make its windows."""
         recording = self.recording
         given = {"file": recording.file.name, "read": function_digest(recording.read)}
-        settings = asdict(self.preprocessing), self.reject_uv, self.seed
+        settings = self.preprocessing.as_json(), self.reject_uv, self.seed
         return digest(code_digest(__name__), vars(recording) | given, settings)
 
     @cached_property
@@ -47,8 +48,13 @@ class Preparation:
         """A digest of the content of all that it is read from."""
         if self.in_memory is None:
             return digest_files(companions(self.recording.file))
-        signals = from_mne(self.in_memory)
-        marks = signals.segments, signals.annotations, signals.bad_labels
+        signals = self.open()
+        marks = (
+            signals.segments,
+            signals.annotations,
+            signals.bad_labels,
+            signals.are_trials,
+        )
         files = digest_files(signals.files)  # They name the recording.
         return digest(_samples(signals), signals.labels, signals.rates, marks, files)
 
@@ -90,17 +96,26 @@ class Preparation:
                     return entry | made_from
                 stream.write(block.astype("<f4", copy=False).data)
 
+    def open(self) -> Signals:
+        """The recording, with all that its sidecars say."""
+        source = self.recording.file if self.in_memory is None else self.in_memory
+        return open_signals(source, self.recording.read)
+
     def windows(
-        self, entry: Json, quota: int = 0, identify: bool = False
+        self,
+        entry: Json,
+        quota: int = 0,
+        identify: bool = False,
+        signals: Signals | None = None,
     ) -> Iterator[np.ndarray]:
         """Yield blocks of the windows to keep, and fill in the entry on the way.
 
         With a ``quota``, take that many clean windows at random and stop. To
-        ``identify`` the recording takes a pass over all of it.
+        ``identify`` the recording takes a pass over all of it. Pass its ``signals``
+        if it is open already.
         """
         recording, settings = self.recording, self.preprocessing
-        source = recording.file if self.in_memory is None else self.in_memory
-        signals = open_signals(source, recording.read)
+        signals = signals or self.open()
         entry["seconds"] = signals.seconds
         if signals.seconds < recording.min_seconds:
             entry["notes"] = [
@@ -108,10 +123,8 @@ class Preparation:
             ]
             return
         cutter = Cutter(signals, settings)
-        slots, dropped = tile(signals, recording, settings.n_times)
-        entry["dropped"], entry["notes"] = dropped, cutter.notes
-        if not slots and not dropped:
-            entry["notes"].append(f"its {signals.seconds:g} s hold no whole window")
+        slots, dropped = tile(signals, recording, settings.n_times, cutter.rows)
+        entry["dropped"] = dropped
         if identify:
             entry["recording"] = self._shared_with_copies(signals)
 
@@ -133,6 +146,9 @@ class Preparation:
             if len(entry["onsets"]) == quota > 0:
                 break
         cutter.check_unit()
+        entry["notes"] = cutter.notes
+        if not slots and not dropped:
+            entry["notes"].append(f"its {signals.seconds:g} s hold no whole window")
 
     def explain(self, error: Exception) -> str:
         """Say in one line, and with no absolute path, why the recording was refused."""
@@ -140,8 +156,11 @@ class Preparation:
         folder = self.recording.file.parent
         for prefix in (folder.resolve(), folder.absolute()):
             text = text.replace(f"{prefix}{os.sep}", "")
-        if isinstance(error, ValueError | ImportError) and _raised_here(error):
+        worded = isinstance(error, ValueError | ImportError | FileNotFoundError)
+        if worded and _raised_here(error):
             return text
+        if isinstance(error, NotImplementedError):
+            return f"MNE cannot read its kind ({text[:200]}). Export it as EDF."
         return (
             f"it cannot be read ({type(error).__name__}: {text[:200]}). Check that it "
             "is whole and that its companion files are beside it."

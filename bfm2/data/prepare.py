@@ -4,7 +4,7 @@ import logging
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from math import ceil
 from pathlib import Path
 from uuid import uuid4
@@ -19,6 +19,7 @@ from bfm2._base.hashing import digest
 from bfm2.data.channels import PAPER_CHANNELS
 from bfm2.data.draft import Draft, check_ours, move_into_place
 from bfm2.data.entries import report
+from bfm2.data.limits import check_limit
 from bfm2.data.preparation import Preparation, list_preparations
 from bfm2.data.recordings import Source
 from bfm2.data.store import LOCK, UNFINISHED, Store, Stretch
@@ -35,6 +36,7 @@ def prepare(
     channels: Sequence[str] = PAPER_CHANNELS,
     band: Band = (0.3, 75.0),
     mains_hz: float | None = None,
+    reference: str | Sequence[str] | None = None,
     reject_uv: float | None = None,
     max_windows: int | None = None,
     seed: int = 0,
@@ -54,7 +56,7 @@ def prepare(
         names, a manifest or a ``Recording``, and are never guessed.
     out
         A new or empty folder, or one that this function wrote.
-    seconds, channels, band, mains_hz
+    seconds, channels, band, mains_hz, reference
         See :class:`~bfm2.data.windows.Preprocessing`.
     reject_uv
         Drop windows that reach this many µV, or have NaN or a dead or bad channel. By
@@ -77,9 +79,10 @@ def prepare(
     >>> bfm2.prepare("cohort/manifest.csv", "two-seconds/", seconds=2).data.shape
     (32, 19, 400)
     """
-    settings = Preprocessing(channels, seconds, band, mains_hz)  # type: ignore[arg-type]
+    settings = Preprocessing(channels, seconds, band, mains_hz, reference)  # type: ignore[arg-type]
     if reject_uv is not None and not reject_uv >= 1:
         raise ValueError(f"reject_uv={reject_uv!r} must be in microvolts, such as 100.")
+    check_limit("windows in a store", max_windows or 0, "Draw fewer.", "max_windows=: ")
     if max_windows is not None and not 1 <= max_windows == int(max_windows):
         raise ValueError(f"max_windows={max_windows!r} must be a positive integer.")
     out, limit = Path(out).expanduser(), int(max_windows or 0)
@@ -102,7 +105,7 @@ def prepare(
                 if draft.n_windows == 0:
                     shutil.rmtree(out / UNFINISHED)
                     raise ValueError(_why_nothing(draft, settings))
-                store = draft.finish(key, asdict(settings))
+                store = draft.finish(key, settings.as_json())
     windows = Windows.from_store(store)
 
     if len(windows) < limit:
@@ -196,6 +199,7 @@ def _write(
             for column in ("onsets", "labels", "flaws") if limit else ():
                 del entry[column][(limit or 0) - draft.n_windows :]
             draft.add(entry, by_recording[entry["recording"]])
+            check_limit("windows in a store", draft.n_windows, "Pass max_windows=.")
         list(entries)  # Those that were under way when the draw became full.
     return draft
 
@@ -204,7 +208,10 @@ def _why_nothing(draft: Draft, settings: Preprocessing) -> str:
     files = report(draft.entries)
     if len(files) == 1 and files["error"][0]:
         return f"{files['file'][0]}: {files['error'][0]}"
-    reasons = [f"{row.file}: {row.why or row.notes}" for row in files[:5].itertuples()]
+    reasons = [
+        f"{row.file}: {'; '.join(filter(None, [row.why, row.notes]))}"
+        for row in files[:5].itertuples()
+    ]
     return "\n  ".join(
         [
             f"No usable window of {settings.seconds:g} s is left. Mend the files, or "

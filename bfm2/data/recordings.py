@@ -1,9 +1,8 @@
 """What to prepare: the recordings of a file, folder tree, BIDS root or manifest."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 from pathlib import Path
 
@@ -11,7 +10,10 @@ import numpy as np
 import pandas as pd
 
 from bfm2._base import Label
-from bfm2.data.formats import MneData, is_later_part, is_recording
+from bfm2.data import bids
+from bfm2.data.filesets import is_tree, scan
+from bfm2.data.formats import MneData
+from bfm2.data.limits import check_limit
 from bfm2.data.manifest import read_manifest
 
 Span = tuple[float, float, Label]
@@ -102,26 +104,27 @@ def _python_label(label: object) -> Label:
 def find_recordings(source: Source) -> list[tuple[str, Recording]]:
     """List a source's recordings, each with its name: a path below their folder."""
     root = None
+    listed: list[Recording | Path]
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        if not path.exists():
+        if not os.path.lexists(path):
             raise FileNotFoundError(f"{path} does not exist. Check the path.")
-        if _is_tree(path):
-            recordings, root = _scan(path), path
-        elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
-            recordings = [
-                Recording(file, subject or _bids_subject(file), label, spans)
-                for file, subject, label, spans in read_manifest(path)
-            ]
+        root = path if is_tree(path) else None
+        if not root and path.suffix.lower() in (".csv", ".tsv", ".txt"):
+            listed = [Recording(*row) for row in read_manifest(path)]
         else:
-            recordings = [_from_path(path)]
+            listed = _from_item(path)
+        by_name = [True] * len(listed)
     elif isinstance(source, np.ndarray):
         raise TypeError(ARRAY_REFUSED)
     elif isinstance(source, pd.DataFrame):
         raise TypeError("Save the manifest with to_csv(), and pass its path.")
     else:
         items = [source] if isinstance(source, Recording) else source
-        recordings = [recording for item in items for recording in _from_item(item)]
+        listed = [one for item in items for one in _from_item(item)]
+        by_name = [isinstance(one, Path) for one in listed]
+    check_limit("recordings", len(listed), "Prepare them in parts.")
+    recordings = [Recording(one) if isinstance(one, Path) else one for one in listed]
     if not recordings:
         where = f" in {source}" if isinstance(source, str | os.PathLike) else ""
         raise ValueError(
@@ -130,6 +133,9 @@ def find_recordings(source: Source) -> list[tuple[str, Recording]]:
         )
     files = [_absolute(recording.file) for recording in recordings]
     top = _absolute(root) if root else os.path.commonpath([f.parent for f in files])
+    for i, subject in enumerate(bids.subjects(files)):
+        if by_name[i] and recordings[i].subject is None:
+            recordings[i] = replace(recordings[i], subject=subject)
     return [
         (file.relative_to(top).as_posix(), recording)
         for file, recording in zip(files, recordings, strict=True)
@@ -141,7 +147,7 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
-def _from_item(item: Recording | str | Path) -> list[Recording]:
+def _from_item(item: Recording | str | Path) -> list[Recording | Path]:
     if isinstance(item, Recording):
         return [item]
     if not isinstance(item, str | os.PathLike):
@@ -150,35 +156,4 @@ def _from_item(item: Recording | str | Path) -> list[Recording]:
             "Save each Raw with raw.save() and list the files in a manifest."
         )
     path = Path(item).expanduser()
-    return _scan(path) if _is_tree(path) else [_from_path(path)]
-
-
-def _is_tree(path: Path) -> bool:
-    return path.is_dir() and not is_recording(path.name.lower(), set())
-
-
-def _from_path(path: Path) -> Recording:
-    return Recording(path, _bids_subject(path))
-
-
-def _scan(root: Path) -> list[Recording]:
-    # These folders of a BIDS data set hold other versions of the same recordings.
-    is_bids = (root / "dataset_description.json").is_file()
-    skipped = {"derivatives", "sourcedata", "code", "stimuli"} if is_bids else set()
-    found, seen = [], set()
-    for folder, subfolders, files in os.walk(root, followlinks=True):
-        real = Path(folder).resolve()
-        names = [] if real in seen else [*subfolders, *files]  # links can form a loop
-        seen.add(real)
-        names = [name for name in names if not name.startswith(".")]
-        siblings = {name.lower() for name in names}
-        recordings = {name for name in names if is_recording(name.lower(), siblings)}
-        found += [Path(folder, name) for name in recordings]
-        subfolders[:] = sorted({*subfolders} & {*names} - recordings - skipped)
-    return [_from_path(path) for path in sorted(found) if not is_later_part(path)]
-
-
-def _bids_subject(path: Path) -> str | None:
-    """Return the subject, such as "sub-01", that a BIDS file name begins with."""
-    match = re.match(r"sub-[A-Za-z0-9+]+(?=[_.])", path.name)
-    return match[0] if match else None
+    return [*scan(path)] if is_tree(path) else [path]

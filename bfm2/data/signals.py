@@ -1,8 +1,10 @@
 """One view of an open recording, whatever its format."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from bisect import bisect
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from math import floor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +13,9 @@ import numpy as np
 import xxhash
 
 from bfm2._base import UNIT_VOLTS
-
-# How MNE, EEGLAB and BrainVision mark a place where the recording was cut or paused.
-BREAKS = ("edge", "boundary", "bad boundary", "bad_acq_skip", "new segment")
+from bfm2.data.labels import canonical, is_site, sites
+from bfm2.data.limits import check_limit
+from bfm2.data.marks import Mark, break_times, on_channels
 
 
 class Segment(NamedTuple):
@@ -32,29 +34,28 @@ class Signals:
     (len(rows), stop - start) float32 in units of 100 µV.
     """
 
-    labels: list[str]  # As stored.
+    labels: list[str]  # As stored, unless a sidecar renames them.
     rates: list[float]  # In Hz.
     read: Callable[[Sequence[int], int, int], np.ndarray]
     segments: list[Segment]  # The stretches without gaps, in order.
-    #: Onset and duration in seconds, and text.
-    annotations: list[tuple[float, float, str]] = field(default_factory=list)
+    annotations: list[Mark] = field(default_factory=list)
     bad_labels: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)  # Those that hold the samples.
     are_trials: bool = False  # Whether the segments were cut beforehand.
     #: What a user should know about a signal, or about the recording (key None).
     notes: dict[int | None, str] = field(default_factory=dict)
+    named_by: str = ""  # The sidecar that renamed signals,
+    old_labels: dict[int, str] = field(default_factory=dict)  # and what they were.
 
     def __post_init__(self) -> None:
         # Split where the recording was cut or paused, so that no filter runs across.
-        cuts = set()
-        for onset, duration, text in self.annotations:
-            if text.lower().startswith(BREAKS):
-                is_filler = text.lower() == "bad_acq_skip"  # a stretch of zeros
-                cuts |= {onset, onset + duration if is_filler else onset}
+        cuts = break_times(self.annotations)
         rate, whole, self.segments = max(self.rates), self.segments, []
         for onset, duration, stored in whole:
             n_samples = round(duration * rate)
-            inside = {min(max(round((t - onset) * rate), 0), n_samples) for t in cuts}
+            near = cuts[bisect(cuts, onset) : bisect(cuts, onset + duration)]
+            # EEGLAB and EGI put a cut halfway between two samples.
+            inside = {min(floor((t - onset) * rate + 0.55), n_samples) for t in near}
             self.segments += [
                 Segment(onset + a / rate, (b - a) / rate, stored + a / rate)
                 for a, b in pairwise(sorted({0, *inside, n_samples}))
@@ -64,6 +65,36 @@ class Signals:
     def seconds(self) -> float:
         """The length of the stored samples."""
         return self.segments[-1].stored + self.segments[-1].duration
+
+    @property
+    def bad_rows(self) -> set[int]:
+        """The signals that are marked bad, by their label or by their electrode."""
+        marked = {*map(canonical, self.bad_labels)}
+        names = zip(map(canonical, self.labels), sites(self.labels), strict=True)
+        return {
+            row for row, (name, (site, _)) in enumerate(names) if {name, site} & marked
+        }
+
+    def note(self, text: str) -> None:
+        """Add to what a user should know about the recording."""
+        self.notes[None] = "; ".join(filter(None, [self.notes.get(None), text]))
+
+    def labels_for(self, wanted: Collection[str]) -> list[str]:
+        """The labels. A stored one such as "EEG 001" serves though it was renamed."""
+        old = self.old_labels.items()
+        kept = {i: x for i, x in old if canonical(x) in wanted and not is_site(x)}
+        return [kept.get(row, label) for row, label in enumerate(self.labels)]
+
+    def in_trials(self, seconds: float) -> "Signals":
+        """The same signals, with each segment split into trials of one length."""
+        count = self.seconds // seconds
+        check_limit("windows in a recording", count, "Check the length of a trial.")
+        cuts = [
+            (part.onset + trial * seconds, 0.0, "boundary")
+            for part in self.segments
+            for trial in range(round(part.duration / seconds))
+        ]
+        return replace(self, annotations=self.annotations + cuts, are_trials=True)
 
     def digest(self, rows: Sequence[int]) -> str:
         """Return a hash of every sample of signals that share a rate."""
@@ -80,7 +111,10 @@ class Signals:
 
 
 def from_mne(source: mne.io.BaseRaw | mne.BaseEpochs) -> Signals:
-    """View an MNE Raw, or Epochs laid end to end, without changing it."""
+    """View an MNE Raw, or Epochs laid end to end, without changing it.
+
+    Projectors that are pending are applied, as MNE does when it makes Epochs.
+    """
     sfreq = float(source.info["sfreq"])
     annotations, files = [], []
     if are_trials := isinstance(source, mne.BaseEpochs):
@@ -95,21 +129,33 @@ def from_mne(source: mne.io.BaseRaw | mne.BaseEpochs) -> Signals:
 
     else:
         marks = source.annotations
+        lengths = np.nan_to_num(marks.duration)  # EEGLAB may leave one blank.
         annotations = [
-            (float(onset - source.first_time), float(duration), str(text))
-            for onset, duration, text in zip(
-                marks.onset, marks.duration, marks.description, strict=True
+            (float(onset - source.first_time), float(duration), words)
+            for onset, duration, text, names in zip(
+                marks.onset, lengths, marks.description, marks.ch_names,
+                strict=True,
             )
-        ]
+            for words in on_channels(str(text), names)
+        ]  # fmt: skip
         edges = [0, int(source.n_times)]
-        files = [Path(name).resolve() for name in source.filenames if name]
+        files = [Path(name).absolute() for name in source.filenames if name]
 
         def volts(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
             return source.get_data(list(rows), start, stop, verbose="error")
 
+    projector = pending_projector(source.info)
+
+    def projected(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
+        if projector is None:
+            return volts(rows, start, stop)
+        needed = np.flatnonzero(projector[rows].any(axis=0)).tolist() or rows
+        return projector[np.ix_(rows, needed)] @ volts(needed, start, stop)
+
     def read(rows: Sequence[int], start: int, stop: int) -> np.ndarray:
-        with np.errstate(over="ignore"):  # infinities are dealt with like NaN
-            return (volts(rows, start, stop) / UNIT_VOLTS).astype(np.float32)
+        # Infinities are dealt with like NaN.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (projected([*rows], start, stop) / UNIT_VOLTS).astype(np.float32)
 
     if edges[-1] == 0:
         raise ValueError("it holds no samples. Export or copy it again.")
@@ -119,3 +165,11 @@ def from_mne(source: mne.io.BaseRaw | mne.BaseEpochs) -> Signals:
     labels, bads = list(source.ch_names), list(source.info["bads"])
     rates = [sfreq] * len(labels)
     return Signals(labels, rates, read, segments, annotations, bads, files, are_trials)
+
+
+def pending_projector(info: mne.Info) -> np.ndarray | None:
+    """The matrix by which ``apply_proj`` would mix the channels, if it is yet to."""
+    if all(projector["active"] for projector in info["projs"]):
+        return None
+    identity = mne.io.RawArray(np.eye(info["nchan"]), info.copy(), verbose="error")
+    return identity.apply_proj(verbose="error").get_data()

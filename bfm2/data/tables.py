@@ -4,10 +4,15 @@ import csv
 import io
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
+from bfm2.data.limits import check_limit
+
+#: How R, BIDS, pandas and spreadsheets write a missing value.
+MISSING = ("NA", "n/a", "N/A", "#N/A", "NaN", "nan")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -16,6 +21,7 @@ def read_table(
     source: str | Path | pd.DataFrame,
     required: Sequence[str],
     optional: Sequence[str] = (),
+    errors: str = "strict",
 ) -> pd.DataFrame:
     """Read a CSV or TSV file in UTF-8, or tidy a DataFrame in the same way.
 
@@ -25,17 +31,12 @@ def read_table(
 
     Returns stripped strings under lower-case column names, indexed by the line in the
     file (from 2 for a DataFrame). An optional column that is absent comes back blank.
+    ``errors`` is as in :func:`open`.
     """
     if isinstance(source, pd.DataFrame):
         name, text = "the table", source.to_csv(index=False)
     else:
-        name = Path(source).name
-        try:
-            text = Path(source).expanduser().read_text("utf-8-sig")
-        except UnicodeDecodeError:
-            raise ValueError(
-                f'{name} is not UTF-8 text. Save it as "CSV UTF-8".'
-            ) from None
+        name, text = Path(source).name, _read_text(Path(source).expanduser(), errors)
 
     # The header is the first row, under any separator, with the most wanted columns.
     splits = {separator: _split(text, separator, name) for separator in ",;\t"}
@@ -67,6 +68,11 @@ def read_table(
                 f"{name}, line {line} has more cells than the header. Put quotes "
                 f"around any value that holds {separator!r}."
             )
+        if separator == "\t" and any("\n" in cell and "\t" in cell for cell in cells):
+            raise ValueError(
+                f"{name}: a quote that is not closed swallows the rows up to line "
+                f"{line}. Close or remove it."
+            )
         cells = cells + [""] * (len(header) - len(cells))
         rows[line] = [cells[position] for position in columns.values()]
     index = pd.Index(list(rows), name="line", dtype=int)
@@ -76,11 +82,13 @@ def read_table(
     return table
 
 
-def to_numbers(table: pd.DataFrame, column: str) -> pd.Series:
+def to_numbers(
+    table: pd.DataFrame, column: str, lines: Sequence[int] | None = None
+) -> pd.Series:
     """Return a column from :func:`read_table` as floats, with NaN for blanks.
 
     A decimal comma is accepted. A value such as "1,234" is refused wherever its mark
-    could also separate thousands.
+    could also separate thousands. Given ``lines``, only those are returned and checked.
     """
     values = table[column][table[column] != ""]
     # Marks that are certainly decimal in this column. Failing any, spreadsheets put
@@ -88,7 +96,8 @@ def to_numbers(table: pd.DataFrame, column: str) -> pd.Series:
     certain = "".join(v for v in values if not _THOUSANDS.fullmatch(v))
     usual = "," if table.attrs.get("separator") == ";" else "."
     marks = [mark for mark in ".," if mark in certain] or [usual]
-    for line, value in values.items():
+    table = table if lines is None else table.loc[lines]
+    for line, value in table[column][table[column] != ""].items():
         where = f"{table.attrs.get('name', 'the table')}, line {line}: {column}"
         if not is_number(value):
             raise ValueError(
@@ -106,6 +115,15 @@ def to_numbers(table: pd.DataFrame, column: str) -> pd.Series:
 def is_number(text: str) -> bool:
     """Tell whether a cell is a number, with a decimal point or comma."""
     return _NUMBER.fullmatch(text) is not None
+
+
+def _read_text(path: Path, errors: str) -> str:
+    size = path.stat().st_size
+    check_limit("bytes in a table", size, "Is it the right file?", f"{path.name}: ")
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := path.read_text("utf-8-sig", errors)):
+            return text
+    raise ValueError(f'{path.name} is not UTF-8 text. Save it as "CSV UTF-8".')
 
 
 def _split(text: str, separator: str, name: str) -> dict[int, list[str]]:

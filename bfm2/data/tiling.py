@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from bfm2._base import SFREQ, Label
+from bfm2.data.limits import check_limit
+from bfm2.data.marks import bad_stretches
 from bfm2.data.recordings import Recording
 from bfm2.data.signals import Signals
 
@@ -24,9 +26,9 @@ class Slot(NamedTuple):
 
 
 def tile(
-    signals: Signals, recording: Recording, n_times: int
+    signals: Signals, recording: Recording, n_times: int, rows: Collection[int]
 ) -> tuple[list[Slot], Counter[str]]:
-    """Return the windows that fit, and how many do not for each reason."""
+    """Return the windows of ``rows`` that fit, and how many do not for each reason."""
     segments, seconds = signals.segments, n_times / SFREQ
     onsets = [segment.onset for segment in segments]
     first = recording.margin
@@ -37,9 +39,12 @@ def tile(
             (max(s.onset, first), min(s.onset + s.duration, last)) for s in segments
         ]
         spans = [(a, b - a, recording.label) for a, b in ends if b > a]
-    bad = np.array(
-        [(t, t + n) for t, n, text in signals.annotations if text[:3].lower() == "bad"]
-    ).reshape(-1, 2)
+    unused = {*signals.labels} - {signals.labels[row] for row in rows}
+    bad = bad_stretches(signals.annotations, unused)
+    asked = sum(
+        max(min(length, last - onset), 0) // seconds for onset, length, _ in spans
+    )
+    check_limit("windows in a recording", asked, "Pass more seconds, or fewer spans.")
 
     slots: list[Slot] = []
     dropped: Counter[str] = Counter()

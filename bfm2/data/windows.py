@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 
-from bfm2._base import SFREQ, Rows, WindowArray
+from bfm2._base import SFREQ, Json, Rows, WindowArray
 from bfm2._base.hashing import digest
-from bfm2.data.channels import PAPER_CHANNELS, Derivation, canonical
+from bfm2.data.channels import PAPER_CHANNELS, Derivation, Reference
 from bfm2.data.entries import report, window_table
+from bfm2.data.labels import canonical, is_pair
+from bfm2.data.limits import LOWEST_HZ, check_limit
 from bfm2.data.store import Store
 
 Band = tuple[float | None, float | None] | None
@@ -35,6 +37,10 @@ class Preprocessing:
         applies no band-pass.
     mains_hz
         The frequency to notch. None notches both 50 and 60 Hz, and 0 neither.
+    reference
+        What is subtracted from each electrode: ``"average"`` for the mean of those in
+        ``channels``, an electrode, or several for their mean, such as
+        ``("A1", "A2")``. None leaves the recording's own. Pairs are not affected.
 
     Examples
     --------
@@ -46,6 +52,7 @@ class Preprocessing:
     seconds: float = 30
     band: Band = (0.3, 75.0)
     mains_hz: float | None = None
+    reference: Reference = None
 
     def __post_init__(self) -> None:
         channels = tuple(canonical(name) for name in self.channels)
@@ -54,19 +61,22 @@ class Preprocessing:
                 f"channels={self.channels!r} must list each channel once, "
                 'such as ["Fp1", "Fp2"].'
             )
+        check_limit("channels", len(channels), "Pass fewer.", "channels=: ")
         samples = self.seconds * SFREQ
         if not 1 <= samples < np.inf or abs(samples - round(samples)) > 1e-6:
             raise ValueError(
                 f"seconds={self.seconds!r} must be a positive multiple of {1 / SFREQ}."
             )
+        check_limit("seconds in a window", self.seconds, "Pass fewer.", "seconds=: ")
         band = None
         if self.band is not None:
             band = tuple(None if hz is None else float(hz) for hz in self.band)
             edges = [0, *(hz for hz in band if hz is not None), SFREQ / 2]
-            if len(band) != 2 or len(edges) == 2 or not all(np.diff(edges) > 0):
+            rising = all(np.diff(edges) >= LOWEST_HZ)
+            if len(band) != 2 or len(edges) == 2 or not rising:
                 raise ValueError(
                     f"band={self.band!r} must be None or (low, high) in Hz, with "
-                    f"0 < low < high < {SFREQ // 2}."
+                    f"{LOWEST_HZ} <= low < high < {SFREQ // 2}."
                 )
         if self.mains_hz and not 1 < self.mains_hz < SFREQ / 2 - 1:
             raise ValueError(
@@ -78,6 +88,7 @@ class Preprocessing:
         object.__setattr__(self, "channels", channels)
         object.__setattr__(self, "seconds", seconds)
         object.__setattr__(self, "band", band)
+        object.__setattr__(self, "reference", _plain_reference(self.reference))
         if mains_hz is not None:
             object.__setattr__(self, "mains_hz", _whole_if_possible(mains_hz))
 
@@ -86,14 +97,40 @@ class Preprocessing:
         """The number of samples in a window."""
         return round(self.seconds * SFREQ)
 
+    def as_json(self) -> Json:
+        """The settings as stores and digests hold them: a reference only if set."""
+        fields = asdict(self)
+        if self.reference is None:
+            del fields["reference"]
+        return fields
+
     def check_same_filters(self, other: "Preprocessing") -> None:
-        """Refuse windows whose spectrum differs from what a classifier learned on."""
+        """Refuse windows filtered or referenced otherwise than a model's own."""
+        if self.reference != other.reference:
+            raise ValueError(
+                f"These windows have reference={other.reference!r}. Prepare them like "
+                f"the training windows, with reference={self.reference!r}."
+            )
         if (self.band, self.mains_hz) != (other.band, other.mains_hz):
             raise ValueError(
                 f"These windows have band={other.band} and mains_hz={other.mains_hz}. "
                 f"Prepare them like the training windows, with band={self.band} and "
                 f"mains_hz={self.mains_hz}."
             )
+
+
+def _plain_reference(reference: object) -> Reference:
+    if reference is None:
+        return None
+    if isinstance(reference, str) and reference.lower() == "average":
+        return "average"
+    names: Any = reference if isinstance(reference, list | tuple) else [reference]
+    if not names or not all(isinstance(n, str) and n and not is_pair(n) for n in names):
+        raise ValueError(
+            f'reference={reference!r} must be None, "average", an electrode or several '
+            'of them, such as ("A1", "A2").'
+        )
+    return tuple(sorted({*map(canonical, names)}))
 
 
 def _whole_if_possible(number: float) -> float:
@@ -103,11 +140,16 @@ def _whole_if_possible(number: float) -> float:
 def derive(x: np.ndarray, derivations: Sequence[Derivation]) -> np.ndarray:
     """Form channels from the signals on the second-last axis of ``x``."""
     out = np.zeros((*x.shape[:-2], len(derivations), x.shape[-1]), x.dtype)
+    means = {
+        minus: x[..., minus, :].mean(axis=-2)
+        for minus in {minus for _, minus in derivations}
+        if isinstance(minus, tuple)
+    }
     for row, (plus, minus) in enumerate(derivations):
         if plus is not None:
             out[..., row, :] = x[..., plus, :]
         if minus is not None:
-            out[..., row, :] -= x[..., minus, :]
+            out[..., row, :] -= means[minus] if minus in means else x[..., minus, :]
     return out
 
 
@@ -206,7 +248,7 @@ class Windows:
         """A digest of settings, samples and selected rows, wherever the files lie."""
         columns = ["recording", "subject", "onset", "label"]
         rows = [self.table[column].tolist() for column in columns]
-        return digest(asdict(self.preprocessing), self._content, rows)
+        return digest(self.preprocessing.as_json(), self._content, rows)
 
     def select(self, which: Rows) -> "Windows":
         """Return the windows that a mask, slice or indices pick, without a copy."""

@@ -3,6 +3,7 @@
 import edfio
 import mne
 import numpy as np
+from scipy.io import savemat
 
 THREE = ("Fp1", "F7", "T3")
 
@@ -76,3 +77,21 @@ def write_brainvision(path, x, labels=THREE, sfreq=250):
 
 def relative_error(x, reference):
     return np.linalg.norm(np.asarray(x) - reference) / np.linalg.norm(reference)
+
+
+def write_eeglab(path, x, labels=THREE, sfreq=250, cut=None):
+    """Write (channels, samples) or (channels, samples, trials) in µV as one file."""
+    events = [("cue", 1.0), ("cue", 9.0)] + ([(-99, cut + 0.5)] if cut else [])
+    fields = {
+        "data": x.astype("f4"),
+        "srate": float(sfreq),
+        "nbchan": len(labels),
+        "pnts": x.shape[1],
+        "trials": x[0, 0].size,
+        "xmin": 0.0,
+        "xmax": (x.shape[1] - 1) / sfreq,
+        "chanlocs": np.rec.fromarrays([np.array(labels, object)], names="labels"),
+        "event": np.array(events, [("type", object), ("latency", object)]),
+    }
+    savemat(path, {"EEG": fields}, appendmat=False)
+    return path

@@ -1,7 +1,10 @@
+import mne
 import numpy as np
 import pytest
 
 from bfm2.data.channels import PAPER_CHANNELS, canonical, find_channels
+from bfm2.data.labels import sockets
+from bfm2.data.montage import CHAINS
 from bfm2.data.windows import derive
 
 NEWER = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
@@ -70,3 +73,37 @@ def test_only_a_wanted_duplicate_is_ambiguous():
     assert find_channels(["Cz"], labels) == [(2, None)]
     with pytest.raises(ValueError, match="'T3', 'EEG T7-REF'.* different signals"):
         find_channels(["T3"], labels)
+
+
+@pytest.mark.parametrize("reference", ["CPz", "FCz", "LER", "CLE", "Nose", "(A1+A2)/2"])
+def test_a_reference_that_the_labels_share_is_one(reference):
+    labels = ["ECG", *(f"EEG {name}-{reference}" for name in ("T7", "Fp1", "F7"))]
+    found = find_channels(["Fp1", "T3", "Fp1-F7"], labels)
+    assert found == [(2, None), (1, None), (2, 3)]
+
+
+def test_no_electrode_is_read_from_a_bipolar_montage():
+    labels = [pair for chain in CHAINS for pair in chain] + ["C3-Cz", "C4-Cz"]
+    for name in PAPER_CHANNELS:
+        with pytest.raises(ValueError, match=f"channels {name} are missing"):
+            find_channels([name], labels)
+
+
+def test_the_reference_itself_is_named_when_it_is_wanted():
+    with pytest.raises(ValueError, match="Cz is the reference of the others"):
+        find_channels(["C3", "Cz"], ["C3-Cz", "C4-Cz"])
+
+
+@pytest.mark.parametrize("banks", ["AB", "ABCD", "ABCDEFGH"])
+def test_sockets_are_not_sites(banks):
+    labels = [f"{bank}{n}" for bank in banks for n in range(1, 33)] + ["M1"]
+    for name in ("C3", "F4", "A2", "C3-C4", "Fp1"):
+        with pytest.raises(ValueError, match="sockets.*rename_channels"):
+            find_channels([name], labels)
+    assert find_channels(["M1"], labels) == [(len(labels) - 1, None)]
+    assert find_channels(["A2", "B1"], labels) == [(1, None), (32, None)]
+
+
+def test_no_cap_of_the_10_5_system_is_taken_for_sockets():
+    labels = mne.channels.make_standard_montage("colin27_1005").ch_names
+    assert not sockets([*labels, "A3", *(f"E{n}" for n in range(1, 257))])

@@ -1,7 +1,16 @@
 import mne
 import numpy as np
 import pytest
-from eeg_files import THREE, make_epochs, make_raw, noise, relative_error, write_edf
+from eeg_files import (
+    THREE,
+    make_epochs,
+    make_raw,
+    noise,
+    relative_error,
+    write_brainvision,
+    write_edf,
+    write_eeglab,
+)
 
 from bfm2.data.convert import to_array, to_epochs
 from bfm2.data.windows import Preprocessing
@@ -82,3 +91,22 @@ def test_epochs_from_zero_to_two_seconds_last_two_seconds(sfreq):
         noise(seconds=3, sfreq=sfreq)[None, :, : 2 * sfreq + 1], sfreq=sfreq
     )
     assert to_array(epochs, Preprocessing(THREE)).shape == (1, 3, 400)
+
+
+@pytest.mark.parametrize("seconds", [2, 12])
+def test_a_file_of_trials_gives_the_rows_of_its_epochs(tmp_path, seconds):
+    trials = noise(9, seconds).reshape(3, 3, -1)
+    expected = to_array(make_epochs(trials), MODEL)
+    assert expected.shape == (3, 3, 200 * seconds)
+    make_epochs(trials).save(tmp_path / "trials.fif", verbose="error")
+    header = write_brainvision(tmp_path / "a.vhdr", np.hstack(trials))
+    segments = f"SegmentDataPoints={250 * seconds}\n[Binary"
+    header.write_text(header.read_text().replace("[Binary", segments))
+    eeglab = write_eeglab(tmp_path / "b.set", trials.transpose(1, 2, 0))
+    for file in (tmp_path / "trials.fif", header, eeglab):
+        np.testing.assert_allclose(to_array(file, MODEL), expected, atol=1e-5)
+
+
+def test_a_dead_channel_is_named(caplog):
+    to_array(make_raw(noise() * [[1], [0], [1]]), MODEL)
+    assert "dead: F7" in caplog.text

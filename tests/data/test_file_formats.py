@@ -1,5 +1,6 @@
 import datetime
 import shutil
+import sys
 
 import edfio
 import mne
@@ -15,6 +16,7 @@ from eeg_files import (
     signal,
     write_brainvision,
     write_edf,
+    write_eeglab,
 )
 
 from bfm2.data.edf import open_edf
@@ -198,3 +200,89 @@ def test_copies_share_a_hash_even_when_renamed_or_anonymised(run, tmp_path):
     stored = b"".join(path.read_bytes() for path in (tmp_path / "out").iterdir())
     for secret in (b"Jane", b"MAY-1951", b"1951-05", bytes(tmp_path)):
         assert secret not in stored
+
+
+def test_annotations_are_utf_8(tmp_path):
+    marks = [edfio.EdfAnnotation(6, 1, "仰卧, yeux fermés")]
+    file = write_edf(tmp_path / "a.edf", annotations=marks)
+    assert open_edf(file).annotations == [(6, 1, "仰卧, yeux fermés")]
+
+
+@pytest.mark.parametrize(
+    ("field", "padding", "records"),
+    [(1280, 256, 20), (2524, 1500, 20), (1280, 256, -1), (1280, 0, 20), (0, 0, 20)],
+)
+def test_the_samples_begin_where_the_header_ends(
+    run, tmp_path, clean, field, padding, records
+):
+    file = write_edf(tmp_path / "a.edf")
+    patch(file, b"1024    ", b"%-8d" % field)
+    content = patch(file, b"20      1 ", b"%-8d1 " % records).read_bytes()
+    file.write_bytes(content[:1024] + b" " * padding + content[1024:])
+    np.testing.assert_array_equal(run(file).data, clean)
+
+
+def test_a_header_of_unknown_length_is_refused(run, tmp_path):
+    file = patch(write_edf(tmp_path / "a.edf"), b"1024    ", b"1280    ")
+    file.write_bytes(file.read_bytes() + bytes(100))
+    with pytest.raises(ValueError, match="claims to be 1280 bytes long where 1024"):
+        run(file)
+
+
+def test_a_hypnogram_is_named_as_one(run, tmp_path):
+    stage = edfio.EdfAnnotation(0, 30, "Sleep stage W")
+    edfio.Edf([], annotations=[stage]).write(tmp_path / "a.edf")
+    with pytest.raises(ValueError, match="only annotations"):
+        run(tmp_path / "a.edf")
+
+
+def test_erplabs_boundary(run, tmp_path):
+    file = write_eeglab(tmp_path / "a.set", noise(), cut=1750)
+    assert run(file).table["onset"].tolist() == [0, 7, 12]
+
+
+def test_eximia_is_in_microvolts(run, tmp_path):
+    x = noise(64, 5, 1450)
+    (x.T / 0.076295).round().astype("<i2").tofile(tmp_path / "a.nxe")
+    expected = run(make_raw(x[[4, 10, 28]], sfreq=1450)).data
+    assert relative_error(run(tmp_path / "a.nxe").data, expected) < 5e-3
+
+
+@pytest.mark.parametrize("suffix", [".vhdr", ".eeg", ".vmrk"])
+def test_any_file_of_a_renamed_brainvision_trio_opens_it(run, tmp_path, clean, suffix):
+    write_brainvision(tmp_path / "in" / "old.vhdr", noise())
+    for file in [*(tmp_path / "in").iterdir()]:
+        file.rename(file.with_stem("new"))
+    assert relative_error(run(tmp_path / "in" / f"new{suffix}").data, clean) < 1e-3
+    assert run(tmp_path / "in").report["file"].tolist() == ["new.vhdr"]
+
+
+def test_nothing_in_a_folder_is_passed_over_in_silence(run, tmp_path, caplog):
+    folder = tmp_path / "in"
+    write_edf(folder / "a.rec")
+    write_brainvision(folder / "old.vhdr", noise(seed=1)).rename(folder / "b.vhdr")
+    for name in ("c.eeg", "d.fdt", "e.TRC", "f.mat", "README", "a.json"):
+        (folder / name).write_bytes(b"\xff" * 600)
+    (folder / "g.edf").symlink_to("absent")
+    errors = dict(run(folder).report[["file", "error"]].to_numpy())
+    assert errors.pop("a.rec") == errors.pop("b.vhdr") == ""
+    causes = ["c.vhdr", "d.set", "Micromed", "link to nothing"]
+    for cause, error in zip(causes, errors.values(), strict=True):
+        assert cause in error
+    assert "1 files (.mat) are in no format" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "package"),
+    [
+        ("a.cnt", b"RIFF" + bytes(200), "antio"),
+        ("a.nedf", b"<nedf/>".ljust(20_000, b"\0"), "defusedxml"),
+        ("a.set", b"MATLAB 7.3".ljust(124) + b"\0\2IM" + bytes(400), "pymatreader"),
+    ],
+    ids=["ANT", "NEDF", "EEGLAB"],
+)
+def test_a_missing_package_is_named(run, tmp_path, monkeypatch, name, content, package):
+    monkeypatch.setitem(sys.modules, package, None)
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=f"^{name}: .* Run: pip install {package}$"):
+        run(tmp_path / name)
