@@ -148,7 +148,7 @@ def _is_recording(path: Path) -> bool:
 def _is_paperwork(path: Path) -> bool:
     if path.suffix.lower() in (".csv", ".txt") and path.is_file():
         return path.stat().st_size < 1e6  # Some headsets save their samples so.
-    return path.suffix.lower() in _PAPERWORK
+    return path.suffix.lower() in _PAPERWORK or path.name.endswith(".tsv.gz")
 
 
 def _is_later_part(path: Path) -> bool:

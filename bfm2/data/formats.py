@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cache, partial
 from math import inf
 from pathlib import Path
-from typing import TypeAlias
 
 import mne
 
@@ -18,9 +17,7 @@ from bfm2.data.edf import open_edf
 from bfm2.data.filesets import brainvision, main_file
 from bfm2.data.mne_readers import read_with_mne
 from bfm2.data.sidecars import apply_channels, apply_events, apply_trials, is_epoched
-from bfm2.data.signals import Signals, from_mne
-
-MneData: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs
+from bfm2.data.signals import MneData, Signals, from_mne
 
 
 def open_signals(

@@ -36,8 +36,10 @@ def read_manifest(path: str | Path) -> list[Listed]:
                 f"{path.name} has a column {column!r}, which would be ignored. The "
                 "columns are file, subject, label, onset and duration (in seconds)."
             )
-    table["label"] = table["label"].replace(list(MISSING), "")
+    for column in ("label", "onset", "duration"):
+        table[column] = table[column].replace(list(MISSING), "")
     for column in ("subject", "label"):
+        table[column] = table[column].str.normalize("NFC")  # as é can be saved two ways
         _refuse_near_twins(table, column)
     onsets = to_numbers(table, "onset").fillna(0)
     durations = to_numbers(table, "duration").fillna(inf)

@@ -14,7 +14,11 @@ _COMMENT = r"(?:Comment/)?"
 _BAD = re.compile(
     _COMMENT + r"(?:BAD|[Bb]ad(?![a-z])|[Bb]ad(?:seg|span|data|epoch|trial|chan|blink))"
 )
-_FILLER = re.compile(_COMMENT + "BAD_(?:ACQ_SKIP|disconnection)", re.IGNORECASE)
+# Stretches that stand between two parts. ANT's BrainVision export begins each part
+# with a last sample of the one before, and marks that sample as an impedance check.
+_FILLER = re.compile(
+    _COMMENT + "BAD_(?:ACQ_SKIP|disconnection)|Marker/Impedance$", re.IGNORECASE
+)
 _BREAK = re.compile(
     _COMMENT + r"(?:"
     r"edge|(?:(?:edge|bad)[ _])?boundary"  # MNE and EEGLAB
@@ -40,7 +44,7 @@ def break_times(marks: Iterable[Mark]) -> list[float]:
     """When the recording was cut, paused or joined, in order."""
     times = set()
     for onset, duration, text in marks:
-        if _FILLER.match(text):  # Its samples only stand in for the time that passed.
+        if _FILLER.match(text):
             times |= {onset, onset + duration}
         elif _BREAK.fullmatch(text.partition("@@")[0].strip()):
             times.add(onset)

@@ -19,8 +19,7 @@ from bfm2.data.filesets import (
     brainvision,
     companions,
 )
-
-type MneData = mne.io.BaseRaw | mne.BaseEpochs
+from bfm2.data.signals import MneData
 
 # Files that are recordings by themselves only if they begin so.
 _OPENINGS = {".eeg": (b"EEG-", b"QI-", b"DAE-"), ".dat": (b"BCI2000V", b"HeaderLen")}

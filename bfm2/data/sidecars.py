@@ -99,6 +99,12 @@ def apply_events(
     if not lines:
         return
     table = table.replace(list(MISSING), "")
+    near = [c for c in table.columns if c.startswith("dur") and c != "duration"]
+    if near and (table["duration"] == "").all():
+        raise ValueError(
+            f"{table.attrs['name']} has a column {near[0]!r}, which would be ignored. "
+            "Call it duration, and give it in seconds."
+        )
     onsets = to_numbers(table, "onset", lines)
     durations = to_numbers(table, "duration", lines).fillna(0)
     for line, text in found:

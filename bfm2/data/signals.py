@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from math import floor
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import mne
 import numpy as np
@@ -16,6 +16,8 @@ from bfm2._base import UNIT_VOLTS
 from bfm2.data.labels import canonical, is_site, sites
 from bfm2.data.limits import check_limit
 from bfm2.data.marks import Mark, break_times, on_channels
+
+MneData: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs
 
 
 class Segment(NamedTuple):
@@ -110,7 +112,7 @@ class Signals:
         return self.digest([first]) == self.digest([second])
 
 
-def from_mne(source: mne.io.BaseRaw | mne.BaseEpochs) -> Signals:
+def from_mne(source: MneData) -> Signals:
     """View an MNE Raw, or Epochs laid end to end, without changing it.
 
     Projectors that are pending are applied, as MNE does when it makes Epochs.

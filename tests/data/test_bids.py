@@ -202,6 +202,7 @@ def test_sidecars_as_spreadsheets_save_them(run, root, save):
         ("events.tsv", EVENTS.encode() + b"1 s\t1\tBAD\n", "line 2: onset is '1 s'"),
         ("events.tsv", EVENTS.encode() + b"1\t-1\tBAD\n", "line 2: the duration"),
         ("events.tsv", EVENTS.encode() + b'1\t1\t"a\n6\t1\tBAD\n', "quote"),
+        ("events.tsv", b"onset\tdur (s)\tvalue\n1\t9\tBAD\n", "would be ignored"),
         ("eeg.json", b'{\n"RecordingType": epoched}', "line 2 is not JSON"),
         ("eeg.json", b'{"RecordingType": "trials"}', "RecordingType 'trials'"),
     ],

@@ -27,10 +27,11 @@ def test_what_an_annotation_means(run, onsets, texts):
         assert run(raw).table["onset"].tolist() == onsets, text
 
 
-def test_a_disconnection_is_cut_out(run):
+@pytest.mark.parametrize("text", ["BAD_disconnection", "Marker/Impedance"])
+def test_a_pause_is_cut_out(run, text):
     x = noise()
     x[:, 2000:] += 9000
-    raw = make_raw(x).set_annotations(mne.Annotations(7, 1, "BAD_disconnection"))
+    raw = make_raw(x).set_annotations(mne.Annotations(7, 1, text))
     table = run(raw).table
     assert table["onset"].tolist() == [0, 8, 13] and table["clean"].all()
 

@@ -31,6 +31,7 @@ def manifest(tmp_path):
         "\ufeff" + MANIFEST.replace("\n", "\r\n"),
         MANIFEST.replace(",", ";").replace("2.5", "2,5"),
         MANIFEST.replace(",", "\t"),
+        MANIFEST.replace("15,", "15,NA").replace(",,", ",n/a,n/a"),
         MANIFEST.replace("2.5", '"2,5"').replace("sub/", "sub\\"),
         MANIFEST.replace("file,subject", " File , SUBJECT"),
         "Sleep study; file list,,,,\n\n" + MANIFEST.replace("\n", "\n,,,,\n\n"),
@@ -90,7 +91,8 @@ def test_a_mark_that_may_separate_thousands_is_not_guessed(manifest, text, expec
 
 def test_accents_match_however_they_are_stored(run, manifest, tmp_path):
     write_edf(tmp_path / "e\u0301 c.edf")
-    assert len(run(manifest("file\n\u00e9 c.edf"))) == 4
+    table = run(manifest("file,subject\n\u00e9 c.edf,Zoe\u0308")).table
+    assert table["subject"].tolist() == ["Zo\u00eb"] * 4
 
 
 def test_a_dataframe_is_tidied_like_a_file():
