@@ -197,7 +197,9 @@ class Cutter:
         )
         x = signals.read(rows, first, stop)
         faults = inspect(x, rate, times - first / rate, settings.seconds)
-        if signals.are_trials:
+        # Short parts are mostly trials that were laid end to end.
+        is_short = len(signals.segments) > 1 and segment.duration < 4
+        if is_trial := signals.are_trials or is_short:
             remove_edge_hum(x, rate, settings.mains_hz)
         offsets = (starts - starts[0]).tolist()
         # SciPy transforms four rows as fast as one, so the last four may overlap.
@@ -210,7 +212,7 @@ class Cutter:
                 start=times[0] - first / rate,
                 n_times=offsets[-1] + n_times,
                 # An odd mirror shifts the baseline, which would tilt a short trial.
-                mirror="even" if signals.are_trials else "odd",
+                mirror="even" if is_trial else "odd",
             )
             for window, offset in zip(out, offsets, strict=True):
                 window[i : i + 4] = y[:, offset : offset + n_times]

@@ -59,8 +59,8 @@ def prepare(
     seconds, channels, band, mains_hz, reference
         See :class:`~bfm2.data.windows.Preprocessing`.
     reject_uv
-        Drop windows that reach this many µV, or have NaN or a dead or bad channel. By
-        default they are kept, and ``clean`` is False from 100 µV on.
+        Drop windows that reach this many µV, or have NaN, padding or a dead or bad
+        channel. By default they are kept, and ``clean`` is False from 100 µV on.
     max_windows
         Draw this many clean windows, a few from each of a random choice of
         recordings. The other recordings are not read.

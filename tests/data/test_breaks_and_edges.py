@@ -96,10 +96,16 @@ def test_the_notch_removes_hum_from_trials(run, seconds, hz, sfreq):
     x = noise(6, seconds, sfreq).reshape(2, 3, -1) + 300
     phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, 3, 1))
     hum = 20 * np.sin(2 * np.pi * hz * np.arange(x.shape[-1]) / sfreq + phases)
-    with_hum, without = (
-        run(make_epochs(y, sfreq=sfreq), seconds=seconds).data for y in (x + hum, x)
-    )
-    assert 100 * (with_hum - without).std() < 0.05 * hum.std()
+
+    def joined(trials, sfreq):
+        raw = make_raw(np.hstack(trials), sfreq=sfreq)
+        return raw.set_annotations(mne.Annotations(seconds, 0, "boundary"))
+
+    for make in (make_epochs, joined) if seconds < 4 else (make_epochs,):
+        with_hum, without = (
+            run(make(y, sfreq=sfreq), seconds=seconds).data for y in (x + hum, x)
+        )
+        assert 100 * (with_hum - without).std() < 0.05 * hum.std()
 
 
 @pytest.mark.parametrize(
