@@ -4,7 +4,6 @@ import csv
 import re
 import shutil
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pooch
@@ -79,8 +78,9 @@ def _download(rows: list[dict[str, str]], folder: Path) -> None:
         staging.rename(real)
         return
     for row in rows:
-        with suppress(FileNotFoundError):  # It was moved before an interruption.
-            (staging / row["file"]).replace(real / row["file"])
+        if not (file := real / row["file"]).exists():
+            file.parent.mkdir(parents=True, exist_ok=True)
+            (staging / row["file"]).replace(file)
     shutil.rmtree(staging)
 
 

@@ -72,6 +72,16 @@ def test_an_empty_folder_is_filled(publisher, tmp_path):
     assert all(file.exists() for file in download.fetch("mat", tmp_path / "mat"))
 
 
+@pytest.mark.parametrize("exists", [True, False])
+def test_files_in_subfolders_are_placed(publisher, tmp_path, exists):
+    pinned = download.REGISTRY.read_text().replace("\tSubject", "\tS001/Subject")
+    download.REGISTRY.write_text(pinned)
+    if exists:
+        (tmp_path / "mat").mkdir()
+    download.fetch("mat", tmp_path / "mat")
+    assert sorted(path.name for path in (tmp_path / "mat/S001").iterdir()) == NAMES
+
+
 def test_a_folder_of_other_things_is_not(publisher, tmp_path):
     (tmp_path / "mat/unzipped").mkdir(parents=True)
     with pytest.raises(FileNotFoundError, match=f"put the 3 files '{NAMES[0]}'"):
