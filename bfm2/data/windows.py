@@ -1,7 +1,7 @@
 """Preprocessed EEG as the models see it: equal windows, with a row about each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from types import EllipsisType
@@ -15,6 +15,7 @@ from bfm2._base import SFREQ, Json, Rows, WindowArray
 from bfm2._base.hashing import digest
 from bfm2.data.channels import PAPER_CHANNELS, Derivation, Reference
 from bfm2.data.entries import report, window_table
+from bfm2.data.fingerprints import StoreFingerprints
 from bfm2.data.labels import canonical, is_pair
 from bfm2.data.limits import LOWEST_HZ, check_limit
 from bfm2.data.store import Store
@@ -224,6 +225,7 @@ class Windows:
     table: pd.DataFrame
     report: pd.DataFrame
     _content: str
+    _fingerprints: StoreFingerprints | None = None
 
     @classmethod
     def open(cls, folder: str | Path) -> "Windows":
@@ -236,7 +238,9 @@ class Windows:
         settings = Preprocessing(**store.header["preprocessing"])
         tables = window_table(entries), report(entries)
         content = digest([entry["content"] for entry in entries])
-        return cls(store.samples(), settings, *tables, content)
+        data = store.samples()
+        fingerprints = StoreFingerprints(data, settings.channels, tables[0]["file"])
+        return cls(data, settings, *tables, content, fingerprints)
 
     @property
     def channels(self) -> tuple[str, ...]:
@@ -257,8 +261,7 @@ class Windows:
             which = which if which.size else which.astype(int)
         rows = np.arange(len(self))[which]
         table = self.table.iloc[rows].reset_index(drop=True)
-        data = LazyWindows(self.data, rows)
-        return Windows(data, self.preprocessing, table, self.report, self._content)
+        return replace(self, data=LazyWindows(self.data, rows), table=table)
 
     @property
     def shape(self) -> tuple[int, ...]:
