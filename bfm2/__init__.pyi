@@ -13,6 +13,7 @@ from .checkpoint.model import Model as Model
 from .checkpoint.official import import_official as import_official
 from .checkpoint.recipe import FineTuning as FineTuning
 from .checkpoint.recipe import Recipe as Recipe
+from .data.copies import find_copies as find_copies
 from .data.prepare import prepare as prepare
 from .data.simulate import simulate_cohort as simulate_cohort
 from .data.windows import Preprocessing as Preprocessing

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from bfm2.data.copies import find_copies
 from bfm2.data.windows import Windows
 
 # Labels with more values than this are measurements, such as ages, and not classes.
@@ -24,14 +25,21 @@ class Split(NamedTuple):
 
 
 def subject_groups(windows: Windows) -> np.ndarray:
-    """Number each window's person from 0. Ids that share a recording are one person."""
+    """Number each window's person from 0. Ids that share a recording are one person.
+
+    They share it if their files are the same, or if one holds a copy of the other's
+    signal: see :func:`bfm2.find_copies`.
+    """
     _require_subjects(windows)
     subject, subjects = pd.factorize(windows.table["subject"], sort=True)
     recording, recordings = pd.factorize(windows.table["recording"])
-    # A graph of subjects and recordings, in which each window is an edge.
+    # A graph of subjects and files, in which each window and each copy is an edge.
     n_nodes = len(subjects) + len(recordings)
-    edges = (subject, len(subjects) + recording)
-    graph = coo_array((np.ones(len(subject)), edges), shape=(n_nodes, n_nodes))
+    files = np.array([subject, len(subjects) + recording])[:, recording >= 0]
+    copies = find_copies(windows)
+    twins = [subjects.get_indexer(copies[c]) for c in ("subject", "other_subject")]
+    edges = np.hstack([files, twins])
+    graph = coo_array((np.ones(len(edges.T)), edges), shape=(n_nodes, n_nodes))
     return connected_components(graph, directed=False)[1][subject]
 
 
@@ -84,20 +92,28 @@ def check_disjoint(*windows: Windows) -> None:
     """Raise a ValueError if two sets of windows share a subject or a recording."""
     for part in windows:
         _require_subjects(part)
-    for first, second in combinations((part.table for part in windows), 2):
+    for one, other in combinations(windows, 2):
+        first, second = one.table, other.table
         shared = first["subject"][first["subject"].isin(second["subject"])]
         if len(shared):
             raise ValueError(
                 f"Subject {shared.iloc[0]} is on both sides of the split. "
                 "Split by person, as grouped_split does."
             )
-        copies = first[first["recording"].isin(second["recording"])]
+        copies = first[first["recording"].isin(second["recording"].dropna())]
         if len(copies):
             copy = copies.iloc[0]
             twin = second[second["recording"] == copy["recording"]].iloc[0]
             raise ValueError(
                 f"{copy['file']} and {twin['file']} are the same recording, and are "
                 "on both sides of the split. Split by person, as grouped_split does."
+            )
+        for pair in find_copies(one, other).itertuples():
+            raise ValueError(
+                f"{pair.file or 'A recording'} of {pair.subject} and "
+                f"{pair.other_file or 'one'} of {pair.other_subject} hold the same "
+                "signal, and are on both sides of the split. Give them one subject id, "
+                "or split as grouped_split does."
             )
 
 

@@ -49,7 +49,7 @@ def test_the_best_validation_epoch_is_kept_not_the_last(tmp_path):
     tuned = finetune(validation=contrary, out=tmp_path, epochs=8, learning_rate=1e-4)
     scores = bfm2.read_record(tmp_path)[1]["auroc"].dropna()
     assert len(scores) == 8 and scores.max() > scores.iloc[-1]
-    tuned.card = replace(tuned.card, subjects=(), recordings=())
+    tuned.card = replace(tuned.card, subjects=(), recordings=(), fingerprints=())
     assert bfm2.evaluate(tuned, contrary)["auroc"] == pytest.approx(scores.max())
 
 
