@@ -5,6 +5,7 @@ import torch
 
 import bfm2
 from bfm2.checkpoint.loading import SHIPPED
+from bfm2.data.convert import to_windows
 from bfm2.data.simulate import simulate_recording, write_edf
 from experiments.ship import pair
 from tests.toy import relative_error, toy_windows
@@ -15,6 +16,13 @@ def test_it_is_small_and_has_seen_no_locked_subject():
     assert SHIPPED["bfm2-small"].stat().st_size < 4e6
     assert {name.split("-")[0] for name in seen} == {"mat", "mumtaz"}
     assert not seen & bfm2.tasks.LOCKED_SUBJECTS
+
+
+def test_it_recognises_a_crop_of_its_corpus_and_no_other(real_data):
+    card = bfm2.load("bfm2-small").card
+    for name, seen in [("Subject00_1.edf", True), ("Subject30_1.edf", False)]:
+        raw = mne.io.read_raw(real_data / "eegmat/1.0.0" / name).crop(12.34, 40)
+        assert card.recognises(to_windows(raw, card.preprocessing)).all() == seen
 
 
 def test_from_an_edf_to_embeddings_that_ignore_either_hum(tmp_path):
