@@ -17,6 +17,7 @@ from bfm2.evaluation.memorisation import nearest_distance
 from bfm2.evaluation.realism import classifier_auroc, describe, differences
 from bfm2.evaluation.splits import check_disjoint, subject_groups
 from bfm2.evaluation.surrogates import matched_gaussian, phase_randomised
+from bfm2.generation.limits import check_size
 from bfm2.generation.sampling import trajectories
 
 FOLDS, FEWEST, COPY = 4, 8, 0.7
@@ -76,6 +77,10 @@ def audit(
             f"held-out ones, but n and the sets allow {n}."
         )
     rng, seconds = np.random.default_rng(seed), held_out.preprocessing.seconds
+    _, channels, samples = held_out.shape
+    asked = {"windows": n, "seconds": seconds, "channels": channels}
+    # A window's pairs of channels take about as much room as that many samples.
+    check_size("audit", 128, **asked, values=n * channels * (samples + channels))
     (reference, folds), (other, other_folds) = _two_shards(held_out, n, rng)
     seen = train.data[rng.permutation(len(train))[:n]]
     sets = {

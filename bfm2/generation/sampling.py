@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from copy import deepcopy
+from math import prod
+from numbers import Integral
 from typing import Any
 
 import mne
@@ -20,8 +22,13 @@ from bfm2.data.convert import to_epochs
 from bfm2.flow.matching import Field
 from bfm2.flow.prior import ShapedPrior
 from bfm2.flow.solve import ADAPTIVE, integrate
+from bfm2.flow.tiles import tiled
+from bfm2.generation.limits import check_size
 from bfm2.models.shaped import ShapedUNet
 from bfm2.models.splitunet import MaskedUNet, SplitUNet
+
+#: In seconds. Attention is quadratic in length, so a longer sample goes in tiles.
+TILE, OVERLAP = 30, 2
 
 
 def sample(
@@ -41,10 +48,11 @@ def sample(
     Parameters
     ----------
     seconds
-        Length of each; by default that of the training windows.
+        Length of each, up to an hour; by default that of the training windows.
     label, guidance
         The class to generate, for a model pretrained with ``conditional=True``. A
         guidance of 1 aims at the class as it is, more exaggerates it, and 0 ignores it.
+        The epochs' ``event_id`` names it, with a code of its own for each class.
     seed
         With a window's position and label, decides its noise. Asking for more keeps the
         first.
@@ -62,7 +70,11 @@ def sample(
     solver: Json = {"method": method, "tolerance": tolerance}
     solver |= {} if steps is None else {"steps": steps}
     x_1 = trajectories(model, n, (0, 1), seconds, seed, label, guidance, **solver)[-1]
-    return to_epochs(x_1, model.card.preprocessing)
+    epochs = to_epochs(x_1, model.card.preprocessing)
+    if isinstance(model.network, ShapedUNet) and model.network.classes:
+        name, code = _event(model.network.classes, label)
+        epochs.events[:, 2], epochs.event_id = code, {name: code}
+    return epochs
 
 
 def trajectories(
@@ -81,11 +93,15 @@ def trajectories(
     if not isinstance(network, SplitUNet) or masked or model.card.target:
         raise ValueError("Only a flow model that has not been fine-tuned can sample.")
     seconds = model.card.preprocessing.seconds if seconds is None else seconds
-    shape = (len(model.channels), round(seconds * SFREQ))
-    if n < 1 or shape[1] < 1:
+    if not (isinstance(n, Integral) and n >= 1 and 0.5 < seconds * SFREQ < np.inf):
         raise ValueError(f"Cannot generate {n} windows of {seconds} s.")
+    shape = (len(model.channels), round(seconds * SFREQ))
+    asked = {"windows": n, "seconds": seconds, "channels": shape[0]}
+    check_size("sample", 4 * len(times) + 12, **asked, values=int(n) * prod(shape))
     index = _class_index(network, label, guidance)
     field = network if index is None else _guided(network, index, guidance)
+    longest = max(TILE * SFREQ, model.card.preprocessing.n_times)
+    field = tiled(field, longest, OVERLAP * SFREQ)
     prior = shaped_prior(model) if isinstance(network, ShapedUNet) else None
     if prior:
         solver = shaped_solver(**solver)
@@ -141,6 +157,15 @@ def _class_index(network: SplitUNet, label: Label, guidance: float) -> int | Non
     if not 0 <= guidance < np.inf:
         raise ValueError(f"guidance must be 0 or more, not {guidance}.")
     return classes.index(label)
+
+
+def _event(classes: list[Label], label: Label) -> tuple[str, int]:
+    """A label's name and code. Whole numbers are their own; others count from 1."""
+    numbers = [c for c in classes if isinstance(c, int) and 0 <= c < 2**31 - 1]
+    codes = numbers if numbers == classes else range(1, len(classes) + 1)
+    if label is None:
+        return "unlabelled", max(codes) + 1
+    return str(classes[index := classes.index(label)]), int(codes[index])
 
 
 def _guided(network: SplitUNet, index: int, guidance: float) -> Field:

@@ -108,6 +108,18 @@ def test_surrogates_keep_the_spectrum_and_the_correlation():
         assert abs(np.mean(fake * x)) < 0.05 * x.var()
 
 
+def test_too_large_an_audit_is_refused_before_a_window_is_read(cohort, shaped):
+    long = bfm2.Preprocessing(seconds=4000)
+    train, held_out = (
+        replace(
+            w, data=np.broadcast_to(0, (len(w), 19, long.n_times)), preprocessing=long
+        )
+        for w in cohort[1:]
+    )
+    with pytest.raises(ValueError, match="audit takes at most 3,600 seconds"):
+        bfm2.audit(shaped, train, held_out)
+
+
 def test_unfair_comparisons_are_refused(cohort, shaped):
     _, train, held_out = cohort
     one = held_out.select(held_out.table["subject"] == held_out.table["subject"][0])
