@@ -8,9 +8,9 @@ from scipy.signal import fftconvolve, oaconvolve
 
 from bfm2.flow.cross_spectrum import COVARIANCE_HZ, tents
 
-#: Variances added to a covariance whose diagonal is about 1. The first is shared by all
-#: channels, and stands for a reference about which nothing is known.
-REFERENCE, SENSOR_NOISE = 1e4, 0.01
+#: A variance that all channels share, beside a covariance whose diagonal is about 1.
+#: It stands for a reference about which nothing is known.
+REFERENCE = 1e4
 #: Samples on each side of a gap that its filling is joined to.
 EDGE = 256
 
@@ -24,8 +24,7 @@ def channel_weights(
     recording's reference does not matter.
     """
     shared = REFERENCE * np.outer(referential, referential)
-    full = covariance + shared + SENSOR_NOISE * np.eye(len(referential))
-    rows = full[:, good]
+    rows = (covariance + shared)[:, good]
     return np.linalg.solve(rows[..., good], rows[..., bad]).swapaxes(1, 2)
 
 

@@ -1,7 +1,8 @@
 """Filling the bad channels and bad stretches of a real recording."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from math import ceil
 
 import mne
 import numpy as np
@@ -9,15 +10,21 @@ import torch
 
 from bfm2.checkpoint.loading import ModelLike, resolve
 from bfm2.checkpoint.model import Model
-from bfm2.data.channels import canonical, find_channels
+from bfm2.data.channels import canonical
 from bfm2.data.signals import from_mne
 from bfm2.flow.conditioning import channel_weights, mix_channels
+from bfm2.flow.prior import ShapedPrior
+from bfm2.flow.scalp import distance_covariance, extend, fit_covariance
 from bfm2.generation import span_filling
+from bfm2.generation.electrodes import Electrodes
+from bfm2.generation.limits import check_size
 from bfm2.generation.sampling import shaped_prior
 
 # As a BAD annotation, it is no event, and keeps invented EEG out of epochs and windows.
 SPAN_MARK, CHANNEL_MARK = "BAD_FILLED", "Filled by bfm2: "
 FEWEST_GOOD = 3
+#: Seconds, from all through a piece of recording, that its covariance is fitted to.
+MOST_SECONDS = 120
 
 
 def inpaint(
@@ -36,10 +43,11 @@ def inpaint(
     Parameters
     ----------
     model
-        A pretrained shaped model whose montage has the channels to be filled.
+        A pretrained shaped model.
     channels
-        Channels to replace by what the model's prior expects, given the good ones. By
-        default the EEG channels in ``raw.info["bads"]``, from which they are removed.
+        Channels to replace by what is expected of them, given every good EEG channel
+        that the model knows, or that has a position or a 10-05 name. By default the
+        EEG channels in ``raw.info["bads"]``, from which they are removed.
     spans
         Pairs (start, stop) in seconds, as in ``raw.times``, of at most 10 s. Each is
         replaced by **invented** EEG, with the cross-spectrum of its surroundings, which
@@ -55,43 +63,38 @@ def inpaint(
     """
     if not isinstance(raw, mne.io.BaseRaw):
         raise TypeError(f"Expected an MNE Raw, not {type(raw).__name__}.")
+    n_channels, n_times = len(raw.ch_names), int(raw.n_times)
+    check_size("inpaint", 20, channels=n_channels, values=n_channels * n_times)
     model = resolve(model, trained_to="repair")
-    prior, names = shaped_prior(model), _labels(model, raw)
+    prior, electrodes = shaped_prior(model), Electrodes.of(raw, model)
     if model.card.target or not model.card.recordings:
         raise ValueError("This needs a model that is pretrained, and not fine-tuned.")
-    bad, gaps = _bad_channels(raw, channels, names), span_filling.to_samples(raw, spans)
+    names, bad = electrodes.labels, _bad_channels(raw, channels, electrodes.labels)
+    gaps = span_filling.to_samples(raw, spans)
     if not bad and not gaps:
         raise ValueError(
             "Nothing to fill: give channels or spans, or set info['bads']."
         )
-    good = [
-        i for i, name in names.items() if name not in raw.info["bads"] and i not in bad
-    ]
+    unsound = {*raw.info["bads"], *(names[i] for i in bad)}
+    good = [i for i, name in enumerate(names) if name not in unsound]
     if len(good) < FEWEST_GOOD:
         raise ValueError(
-            f"Only {len(good)} of the model's channels are good in this recording, and "
-            f"at least {FEWEST_GOOD} must be."
+            f"Only {len(good)} channels of this recording are good and have a known "
+            f"place, and at least {FEWEST_GOOD} must."
         )
     sources, filled = [names[i] for i in good], [names[i] for i in bad]
     _check_projectors(raw, sources, filled)
+    labels = names[: len(electrodes.in_model)]
     if gaps:
-        _check_whole_montage(model, raw, sources + filled)
+        _check_whole_montage(model, raw, labels, filled)
 
     raw, sfreq = raw.copy().load_data(verbose="error"), raw.info["sfreq"]
     present, usable, pieces = _survey(raw, sources, gaps)
     if bad:
-        typical = prior.decode(torch.zeros_like(prior.centres[:1]))[1][0]
-        referential = np.array(["-" not in name for name in model.channels])
-        weights = channel_weights(typical.real.double().numpy(), referential, good, bad)
-        cuts = 1 + np.flatnonzero(np.diff(present) | (np.diff(pieces) != 0))
-        for start, stop in pairwise([0, *cuts.tolist(), len(present)]):
-            x = raw.get_data(sources, start, stop)
-            mixed = mix_channels(x, weights, sfreq) if present[start] else np.nan
-            raw[filled, start:stop] = mixed
+        _fill_channels(raw, prior, electrodes, good, bad, present, usable, pieces)
         raw.info["bads"] = [name for name in raw.info["bads"] if name not in filled]
         lines = raw.info["description"], CHANNEL_MARK + ", ".join(filled)
         raw.info["description"] = "\n".join(filter(None, lines))
-    labels = list(names.values())
     for start, stop in gaps:
         left, right = span_filling.context(start, stop, usable, pieces, sfreq)
         x = raw.get_data(labels, start - left, stop + right)
@@ -102,6 +105,51 @@ def inpaint(
         onset = raw.first_time + start / sfreq
         raw.annotations.append(onset, (stop - start) / sfreq, SPAN_MARK)
     return raw
+
+
+def _fill_channels(
+    raw: mne.io.BaseRaw,
+    prior: ShapedPrior,
+    electrodes: Electrodes,
+    good: list[int],
+    bad: list[int],
+    present: np.ndarray,
+    usable: np.ndarray,
+    pieces: np.ndarray,
+) -> None:
+    """In place, with weights of its own for each unbroken piece of the recording."""
+    sources, filled = ([electrodes.labels[i] for i in rows] for rows in (good, bad))
+    sfreq, referential = raw.info["sfreq"], electrodes.referential
+    typical = prior.decode(torch.zeros_like(prior.centres[:1]))[1][0].real.double()
+    learned = typical.numpy()[:, electrodes.in_model][..., electrodes.in_model]
+    field = distance_covariance(electrodes.positions)
+    extended = extend(learned, field, referential)
+    if np.isnan(electrodes.positions).any():  # As in a bipolar montage.
+        field = extended
+    for first, last in _runs(pieces):
+        x = raw.get_data(sources, first, last)
+        seconds = _some_seconds(x, usable[first:last], sfreq)
+        covariance = fit_covariance(extended, field, referential, good, seconds, sfreq)
+        weights = channel_weights(covariance, referential, good, bad)
+        mixed = np.full((len(bad), last - first), np.nan)
+        for start, stop in _runs(present[first:last]):
+            if present[first + start]:
+                mixed[:, start:stop] = mix_channels(x[:, start:stop], weights, sfreq)
+        raw[filled, first:last] = mixed
+
+
+def _runs(values: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The start and stop of each stretch of equal values."""
+    return pairwise([0, *(1 + np.flatnonzero(np.diff(values))).tolist(), len(values)])
+
+
+def _some_seconds(x: np.ndarray, usable: np.ndarray, sfreq: float) -> np.ndarray:
+    """(seconds, channels, samples), evenly spread over what is usable."""
+    size = ceil(sfreq)
+    whole = usable[: len(usable) // size * size].reshape(-1, size).all(1)
+    starts = size * np.flatnonzero(whole)
+    starts = starts[:: 1 + len(starts) // MOST_SECONDS]
+    return x[:, starts[:, None] + np.arange(size)].swapaxes(0, 1)
 
 
 def _survey(
@@ -134,36 +182,23 @@ def _survey(
     return present, usable, np.searchsorted(starts, np.arange(raw.n_times), "right")
 
 
-def _labels(model: Model, raw: mne.io.BaseRaw) -> dict[int, str]:
-    """The recording's label for each of the model's channels that it has."""
-    found = {}
-    for index, name in enumerate(model.channels):
-        try:
-            ((plus, minus),) = find_channels([name], raw.ch_names)
-        except ValueError:
-            if name in map(canonical, raw.ch_names):  # Not missing, but ambiguous.
-                raise
-            continue
-        if plus is not None and minus is None:
-            found[index] = raw.ch_names[plus]
-    return found
-
-
 def _bad_channels(
-    raw: mne.io.BaseRaw, asked: Sequence[str] | str | None, names: dict[int, str]
+    raw: mne.io.BaseRaw, asked: Sequence[str] | str | None, labels: list[str]
 ) -> list[int]:
     if asked is None:
         kinds = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
         asked = [name for name in raw.info["bads"] if kinds[name] == "eeg"]
     asked = [asked] if isinstance(asked, str) else asked
-    index = {canonical(name): i for i, name in names.items()}
+    index = {canonical(label): i for i, label in enumerate(labels)}
     if unknown := [name for name in asked if canonical(name) not in index]:
         raise ValueError(
-            f"Cannot fill {unknown}: the model and the recording share only "
-            f"{list(names.values())}. Pass channels= from among those, or pretrain on "
-            "this montage."
+            f"Cannot fill {unknown}: the recording's EEG channels with a known place "
+            f"are {labels}. Pass channels= from among those, or give positions with "
+            "raw.set_montage()."
         )
-    return sorted({index[canonical(name)] for name in asked})
+    return sorted(
+        {labels.index(n) if n in labels else index[canonical(n)] for n in asked}
+    )
 
 
 def _check_projectors(raw: mne.io.BaseRaw, good: list[str], bad: list[str]) -> None:
@@ -176,15 +211,20 @@ def _check_projectors(raw: mne.io.BaseRaw, good: list[str], bad: list[str]) -> N
             )
 
 
-def _check_whole_montage(model: Model, raw: mne.io.BaseRaw, sound: list[str]) -> None:
-    eeg = [raw.ch_names[i] for i in mne.pick_types(raw.info, eeg=True)]
-    if others := [name for name in eeg if name not in sound]:
+def _check_whole_montage(
+    model: Model, raw: mne.io.BaseRaw, known: list[str], filled: list[str]
+) -> None:
+    left_bad = [name for name in raw.info["bads"] if name not in filled]
+    eeg = [
+        raw.ch_names[i] for i in mne.pick_types(raw.info, eeg=True, exclude=left_bad)
+    ]
+    if others := [name for name in eeg if name not in known]:
         raise ValueError(
             f"The model does not know {others}, so a span would stay unfilled there. "
             "Drop them, give them their type with raw.set_channel_types(), or pretrain "
             "on this montage."
         )
-    if len(sound) < len(model.channels):
+    if len({*known} - {*left_bad}) < len(model.channels):
         raise ValueError(
             f"Spans need all of {list(model.channels)}, each good or being filled."
         )

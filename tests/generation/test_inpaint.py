@@ -5,8 +5,10 @@ from scipy import signal
 
 import bfm2
 from bfm2.data.channels import PAPER_CHANNELS, canonical
+from bfm2.data.convert import to_array, to_windows
 from bfm2.flow.conditioning import bridge, channel_weights, mix_channels
 from bfm2.flow.cross_spectrum import COVARIANCE_HZ
+from bfm2.flow.scalp import distance_covariance, extend
 from tests.toy import relative_error
 
 
@@ -22,6 +24,26 @@ def spoiled(raw, channel="C3", value=np.nan):
     copy[channel, :] = value
     copy.info["bads"] = [channel]
     return copy
+
+
+def dense_cap(kind):
+    """Sources under a whole cap, each seen by its neighbours, and sensor noise."""
+    montage = mne.channels.make_standard_montage(kind)
+    info = mne.create_info(montage.ch_names, 100, "eeg").set_montage(montage)
+    xyz = np.array([channel["loc"][:3] for channel in info["chs"]])
+    rng = np.random.default_rng(0)
+    under = 0.8 * xyz[rng.integers(len(xyz), size=200)] + rng.normal(0, 0.01, (200, 3))
+    gains = 1 / np.linalg.norm(xyz[:, None] - under, axis=2)
+    x = gains @ rng.normal(size=(200, 1000))
+    x = x / x.std() + rng.normal(0, 0.1, x.shape)
+    return mne.io.RawArray(1e-5 * x, info)
+
+
+def errors(model, raw, name):
+    """Those of inpaint and of MNE's spline."""
+    given, truth = spoiled(raw, name, 0), raw.get_data(name)
+    both = bfm2.inpaint(model, given), given.interpolate_bads()
+    return [relative_error(one.get_data(name), truth) for one in both]
 
 
 def test_weights_are_the_regression_and_pass_a_common_signal():
@@ -68,6 +90,82 @@ def test_reference_order_and_spelling_do_not_matter(shaped, raw):
     other.rename_channels(lambda name: f"EEG {name.upper()}-REF")
     filled = bfm2.inpaint(shaped, other, ["c3"]).get_data("EEG C3-REF")
     assert relative_error(filled, expected) < 1e-3
+
+
+def test_an_extended_covariance_keeps_what_was_learned():
+    field = distance_covariance(
+        np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 0, 0.0]])
+    )
+    learned = np.array([[[2, -0.5], [-0.5, 1]]])
+    extended = extend(learned, field, np.ones(4))
+    np.testing.assert_allclose(extended[:, :2, :2], learned, atol=1e-6)
+    np.testing.assert_allclose(extended[0, 3], extended[0, 1], atol=0.01)
+    assert np.linalg.eigvalsh(extended).min() > 0
+
+
+def test_channels_that_the_model_lacks_are_used_and_filled(shaped):
+    raw = dense_cap("biosemi64")
+    few = raw.copy().pick([n for n in raw.ch_names if canonical(n) in PAPER_CHANNELS])
+    assert errors(shaped, raw, "C3")[0] < 0.8 * errors(shaped, few, "C3")[0]
+    ours, spline = np.mean([errors(shaped, raw, n) for n in raw.ch_names[::8]], 0)
+    assert ours < spline
+    by_name = bfm2.inpaint(shaped, spoiled(raw, "CP3").set_montage(None))
+    assert relative_error(by_name.get_data("CP3"), raw.get_data("CP3")) < 0.2
+
+
+def test_a_cap_with_other_names_is_filled_by_its_positions(shaped):
+    raw = dense_cap("GSN-HydroCel-32").drop_channels("Cz")
+    ours, spline = np.mean([errors(shaped, raw, n) for n in raw.ch_names[::4]], 0)
+    assert ours < spline
+    with pytest.raises(ValueError, match=r"Cannot fill \['E5'\].*set_montage"):
+        bfm2.inpaint(shaped, spoiled(raw, "E5").set_montage(None))
+
+
+def test_a_noisy_neighbour_has_little_say(shaped):
+    raw = dense_cap("biosemi64")
+    noise = np.random.default_rng(1).normal(0, 5e-5, raw.n_times)
+    noisy = raw.copy().apply_function(lambda x: x + noise, "C1")
+    assert errors(shaped, noisy, "C3")[0] < 1.5 * errors(shaped, raw, "C3")[0]
+
+
+def test_a_bipolar_montage_is_filled_from_what_the_model_learned(cohort, tmp_path):
+    pairs = ["F3-C3", "C3-P3", "F3-P3", "F4-C4"]
+    windows = to_windows(cohort[1], bfm2.Preprocessing(pairs))
+    model = bfm2.pretrain(windows, tmp_path, model="shaped-tiny", steps=1, validation=0)
+    x = np.hstack(to_array(cohort[2][:10], windows.preprocessing)) * 1e-4
+    raw = mne.io.RawArray(x, mne.create_info(pairs, 200, "eeg"))
+    filled = bfm2.inpaint(model, spoiled(raw, "F3-P3"))
+    assert relative_error(filled.get_data("F3-P3"), x[2:3]) < 0.2
+
+
+@pytest.mark.parametrize(("samples", "gain"), [(1, 1), (100, 1), (1000, 0)])
+def test_a_signal_that_all_share_is_filled_in_however_short(shaped, raw, samples, gain):
+    x = gain * raw.get_data("Cz", stop=samples).repeat(19, 0)
+    filled = bfm2.inpaint(shaped, spoiled(mne.io.RawArray(x, raw.info)))
+    np.testing.assert_allclose(filled.get_data(), x, atol=1e-8)
+
+
+def test_what_is_not_scalp_eeg_has_no_say(shaped, raw):
+    expected = bfm2.inpaint(shaped, raw, "C3").get_data("C3")
+    kinds = {"ECG ECG": "eeg", "EEG A2-A1": "eeg", "C1-C5": "eeg", "CP3": "misc"}
+    info = mne.create_info([*kinds], raw.info["sfreq"], [*kinds.values()])
+    others = mne.io.RawArray(np.full((4, raw.n_times), np.nan), info)
+    raw.add_channels([others], force_update_info=True)
+    assert np.array_equal(bfm2.inpaint(shaped, raw, "C3").get_data("C3"), expected)
+
+
+@pytest.mark.parametrize("size", [19, 32, 64])
+def test_it_beats_the_spline_on_another_laboratorys_cap(real_data, size):
+    raw = mne.io.read_raw(real_data / "eegmmidb/1.0.0/S001/S001R04.edf")
+    raw.crop(0, 30).load_data().filter(0.5, 40).rename_channels(canonical)
+    thirty_two = map(
+        canonical, mne.channels.make_standard_montage("biosemi32").ch_names
+    )
+    raw.pick([*{19: PAPER_CHANNELS, 32: thirty_two, 64: raw.ch_names}[size]])
+    raw.set_montage("colin27_1005")
+    model = bfm2.load("bfm2-small")
+    ours, spline = np.mean([errors(model, raw, name) for name in raw.ch_names], 0)
+    assert ours < spline
 
 
 def test_a_part_of_the_montage_is_enough_for_a_channel(shaped, raw):
@@ -144,6 +242,7 @@ def test_what_cannot_be_filled_is_refused(shaped, raw):
     unmarked.info["bads"] = []
     foreign = raw.copy().rename_channels({"Cz": "CPz"})
     crowded = raw.copy().set_annotations(mne.Annotations([0, 6], [5, 9], "BAD_motion"))
+    crowd = mne.io.RawArray(np.zeros((1025, 1)), mne.create_info(1025, 100, "eeg"))
     for given, options, message in [
         (raw, {}, "Nothing to fill"),
         (spoiled(raw, value=0).set_eeg_reference(projection=True), {}, "apply_proj"),
@@ -155,6 +254,8 @@ def test_what_cannot_be_filled_is_refused(shaped, raw):
         (raw, {"spans": [(29, 31)]}, "within the recording's 30 s"),
         (raw, {"spans": [(2, 8), (8, 14)]}, "over 10 s"),
         (foreign, {"spans": [(3, 4)]}, r"does not know \['CPz'\]"),
+        (spoiled(foreign, "CPz"), {"spans": [(3, 4)]}, r"does not know \['CPz'\]"),
+        (crowd, {}, "at most 1,024 channels, and this has 1,025"),
         (raw.copy().drop_channels("Cz"), {"spans": [(3, 4)]}, "Spans need all"),
         (crowded, {"spans": [(5, 6)]}, "no BAD annotation"),
     ]:
