@@ -8,6 +8,7 @@ LIMITS = {
     "stored values in a window": 500_000_000,
     "windows in a recording": 10_000_000,
     "windows in a store": 100_000_000,
+    "windows in a call": 1_000_000,
     "recordings": 1_000_000,
     "values in memory": 4_000_000_000,
     "bytes in a table": 100_000_000,
