@@ -78,9 +78,11 @@ def audit(
         )
     rng, seconds = np.random.default_rng(seed), held_out.preprocessing.seconds
     _, channels, samples = held_out.shape
-    asked = {"windows": n, "seconds": seconds, "channels": channels}
     # A window's pairs of channels take about as much room as that many samples.
-    check_size("audit", 128, **asked, values=n * channels * (samples + channels))
+    values = n * channels * (samples + channels)
+    check_size(
+        "audit", windows=n, channels=channels, values=values, bytes_per_value=128
+    )
     (reference, folds), (other, other_folds) = _two_shards(held_out, n, rng)
     seen = train.data[rng.permutation(len(train))[:n]]
     sets = {

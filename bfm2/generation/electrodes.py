@@ -7,9 +7,10 @@ import mne
 import numpy as np
 
 from bfm2.checkpoint.model import Model
-from bfm2.data.channels import canonical, find_channels
+from bfm2.data.channels import find_channels
+from bfm2.data.labels import canonical, is_pair, sites, sockets
 
-_NOWHERE = np.full(3, np.nan)
+_NOWHERE, _EARS = np.full(3, np.nan), {"A1", "A2"}
 
 
 @dataclass(frozen=True)
@@ -23,52 +24,52 @@ class Electrodes:
 
     @classmethod
     def of(cls, raw: mne.io.BaseRaw, model: Model) -> "Electrodes":
-        """Positions are the recording's, unless the 10-05 system places more of it."""
-        known = _model_labels(model, raw)
-        sites = {label: model.channels[index] for index, label in known.items()}
-        for label, kind in zip(raw.ch_names, raw.get_channel_types(), strict=True):
-            if kind == "eeg" and not _is_bipolar(site := _site(label)):
-                sites.setdefault(label, site)
-        own = {channel["ch_name"]: channel["loc"][:3] for channel in raw.info["chs"]}
-        own = {label: xyz for label, xyz in own.items() if np.linalg.norm(xyz) > 0}
-        usual = {label: _standard().get(site) for label, site in sites.items()}
-        placed = max(
-            {k: own[k] for k in sites if k in own and not _is_bipolar(sites[k])},
-            {label: xyz for label, xyz in usual.items() if xyz is not None},
-            key=len,
-        )
-        labels = [*dict.fromkeys([*known.values(), *placed])]
-        positions = np.array([placed.get(label, _NOWHERE) for label in labels])
-        return cls(labels, [sites[label] for label in labels], [*known], positions)
+        known = _model_labels(model, raw.ch_names)
+        names = {label: model.channels[index] for index, label in known.items()}
+        kinds, measured = raw.get_channel_types(), sites(raw.ch_names)
+        for label, kind, ends in zip(raw.ch_names, kinds, measured, strict=True):
+            if kind == "eeg" and not is_pair(ends[0]) and {*ends} != _EARS:
+                names.setdefault(label, ends[0])
+        positions = _positions(names, raw.info)
+        labels = [*dict.fromkeys([*known.values(), *positions])]
+        xyz = np.array([positions.get(label, _NOWHERE) for label in labels])
+        return cls(labels, [names[label] for label in labels], [*known], xyz)
 
     @property
     def referential(self) -> np.ndarray:
-        return np.array([not _is_bipolar(site) for site in self.sites])
+        return np.array([not is_pair(site) for site in self.sites])
 
 
-def _model_labels(model: Model, raw: mne.io.BaseRaw) -> dict[int, str]:
+def _model_labels(model: Model, labels: list[str]) -> dict[int, str]:
     """The recording's label for each of the model's channels that it has."""
-    found = {}
+    # A socket named C3 is the model's C3 only if the model's are sockets too.
+    numbered = {canonical(label): label for label in sockets(labels)}
+    found: dict[int, str] = {}
     for index, name in enumerate(model.channels):
+        if name in numbered:
+            found |= {index: numbered[name]} if sockets(model.channels) else {}
+            continue
         try:
-            ((plus, minus),) = find_channels([name], raw.ch_names)
+            ((plus, minus),) = find_channels([name], labels)
         except ValueError:
-            if name in map(canonical, raw.ch_names):  # Not missing, but ambiguous.
+            if name in map(canonical, labels):  # Not missing, but ambiguous.
                 raise
             continue
         if plus is not None and minus is None:
-            found[index] = raw.ch_names[plus]
+            found[index] = labels[plus]
     return found
 
 
-def _site(label: str) -> str:
-    """Against an ear, a scalp electrode still counts as referential."""
-    ears, (site, _, reference) = ("A1", "A2"), canonical(label).partition("-")
-    return site if reference in ears and site not in ears else canonical(label)
-
-
-def _is_bipolar(site: str) -> bool:
-    return "-" in site and all(end in _standard() for end in site.split("-"))
+def _positions(names: dict[str, str], info: mne.Info) -> dict[str, np.ndarray]:
+    """The recording's own, unless the 10-05 system places more of these labels."""
+    numbered, own, usual = sockets(info.ch_names), {}, {}
+    for label, site in names.items():
+        xyz = info["chs"][info.ch_names.index(label)]["loc"][:3]
+        if np.linalg.norm(xyz) > 0 and not is_pair(site):
+            own[label] = xyz
+        if site in _standard() and label not in numbered:
+            usual[label] = _standard()[site]
+    return max(own, usual, key=len)
 
 
 @cache

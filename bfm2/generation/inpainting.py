@@ -10,7 +10,7 @@ import torch
 
 from bfm2.checkpoint.loading import ModelLike, resolve
 from bfm2.checkpoint.model import Model
-from bfm2.data.channels import canonical
+from bfm2.data.labels import canonical
 from bfm2.data.signals import from_mne
 from bfm2.flow.conditioning import channel_weights, mix_channels
 from bfm2.flow.prior import ShapedPrior
@@ -63,13 +63,13 @@ def inpaint(
     """
     if not isinstance(raw, mne.io.BaseRaw):
         raise TypeError(f"Expected an MNE Raw, not {type(raw).__name__}.")
-    n_channels, n_times = len(raw.ch_names), int(raw.n_times)
-    check_size("inpaint", 20, channels=n_channels, values=n_channels * n_times)
+    values = len(raw.ch_names) * int(raw.n_times)
+    check_size("inpaint", channels=len(raw.ch_names), values=values, bytes_per_value=20)
     model = resolve(model, trained_to="repair")
     prior, electrodes = shaped_prior(model), Electrodes.of(raw, model)
     if model.card.target or not model.card.recordings:
         raise ValueError("This needs a model that is pretrained, and not fine-tuned.")
-    names, bad = electrodes.labels, _bad_channels(raw, channels, electrodes.labels)
+    names, bad = electrodes.labels, _bad_channels(raw, channels, electrodes)
     gaps = span_filling.to_samples(raw, spans)
     if not bad and not gaps:
         raise ValueError(
@@ -183,22 +183,23 @@ def _survey(
 
 
 def _bad_channels(
-    raw: mne.io.BaseRaw, asked: Sequence[str] | str | None, labels: list[str]
+    raw: mne.io.BaseRaw, asked: Sequence[str] | str | None, electrodes: Electrodes
 ) -> list[int]:
     if asked is None:
         kinds = dict(zip(raw.ch_names, raw.get_channel_types(), strict=True))
         asked = [name for name in raw.info["bads"] if kinds[name] == "eeg"]
     asked = [asked] if isinstance(asked, str) else asked
-    index = {canonical(label): i for i, label in enumerate(labels)}
-    if unknown := [name for name in asked if canonical(name) not in index]:
+    labels = electrodes.labels
+    spellings = electrodes.sites, map(canonical, labels), labels  # The last decides.
+    index = {name: i for names in spellings for i, name in enumerate(names)}
+    asked = [name if name in index else canonical(name) for name in asked]
+    if unknown := [name for name in asked if name not in index]:
         raise ValueError(
             f"Cannot fill {unknown}: the recording's EEG channels with a known place "
             f"are {labels}. Pass channels= from among those, or give positions with "
             "raw.set_montage()."
         )
-    return sorted(
-        {labels.index(n) if n in labels else index[canonical(n)] for n in asked}
-    )
+    return sorted({index[name] for name in asked})
 
 
 def _check_projectors(raw: mne.io.BaseRaw, good: list[str], bad: list[str]) -> None:

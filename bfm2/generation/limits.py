@@ -1,26 +1,36 @@
-"""How much may be asked for at once. More is refused before any work is done."""
+"""Refusing, before any work is done, what is too large to generate or to audit."""
 
 import numpy as np
 
-LIMITS = {"windows": 1_000_000, "seconds": 3600, "channels": 1024, "values": 4 * 10**9}
+from bfm2.data.limits import check_limit
+
+ADVICE = "Divide it into several calls."
 
 
-def check_size(call: str, bytes_per_value: int, **asked: float) -> None:
-    """Refuse what exceeds a limit, or the memory that this process can have.
+def check_size(
+    call: str,
+    *,
+    windows: int = 1,
+    seconds: float = 0,
+    channels: int,
+    values: int,
+    bytes_per_value: int,
+) -> None:
+    """Refuse what is past a limit, or past the memory that this process can have.
 
     ``values`` counts every sample of every channel of every window.
     """
-    for name, amount in asked.items():
-        if amount > LIMITS[name]:
-            raise ValueError(
-                f"{call} takes at most {LIMITS[name]:,} {name}, and this has "
-                f"{amount:,}. Divide it into several calls."
-            )
-    size = int(asked["values"]) * bytes_per_value
+    for what, count in [
+        ("windows in a call", windows),
+        ("seconds in a window", seconds),
+        ("channels", channels),
+        ("values in memory", values),
+    ]:
+        check_limit(what, count, ADVICE, f"{call}: ")
     try:
-        np.empty(size, np.uint8)  # No page is touched.
+        np.empty(values * bytes_per_value, np.uint8)  # No page is touched.
     except MemoryError:
         raise MemoryError(
-            f"{call} needs about {size / 1e9:.1f} GB for {asked['values']:,} values, "
-            "which this machine cannot give. Divide it into several calls."
+            f"{call} needs about {values * bytes_per_value / 1e9:.1f} GB for "
+            f"{values:,} values, which this machine cannot give. {ADVICE}"
         ) from None

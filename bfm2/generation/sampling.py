@@ -96,8 +96,10 @@ def trajectories(
     if not (isinstance(n, Integral) and n >= 1 and 0.5 < seconds * SFREQ < np.inf):
         raise ValueError(f"Cannot generate {n} windows of {seconds} s.")
     shape = (len(model.channels), round(seconds * SFREQ))
-    asked = {"windows": n, "seconds": seconds, "channels": shape[0]}
-    check_size("sample", 4 * len(times) + 12, **asked, values=int(n) * prod(shape))
+    check_size(
+        "sample", windows=n, seconds=seconds, channels=shape[0],
+        values=int(n) * prod(shape), bytes_per_value=4 * len(times) + 12,
+    )  # fmt: skip
     index = _class_index(network, label, guidance)
     field = network if index is None else _guided(network, index, guidance)
     longest = max(TILE * SFREQ, model.card.preprocessing.n_times)

@@ -7,6 +7,7 @@ from scipy import signal
 
 import bfm2
 from bfm2.data.convert import to_epochs
+from bfm2.data.limits import LIMITS
 from bfm2.evaluation.memorisation import nearest_distance
 from bfm2.evaluation.realism import classifier_auroc, describe, differences
 from bfm2.evaluation.surrogates import matched_gaussian, phase_randomised
@@ -108,16 +109,10 @@ def test_surrogates_keep_the_spectrum_and_the_correlation():
         assert abs(np.mean(fake * x)) < 0.05 * x.var()
 
 
-def test_too_large_an_audit_is_refused_before_a_window_is_read(cohort, shaped):
-    long = bfm2.Preprocessing(seconds=4000)
-    train, held_out = (
-        replace(
-            w, data=np.broadcast_to(0, (len(w), 19, long.n_times)), preprocessing=long
-        )
-        for w in cohort[1:]
-    )
-    with pytest.raises(ValueError, match="audit takes at most 3,600 seconds"):
-        bfm2.audit(shaped, train, held_out)
+def test_too_large_an_audit_is_refused(cohort, shaped, monkeypatch):
+    monkeypatch.setitem(LIMITS, "values in memory", 100_000)
+    with pytest.raises(ValueError, match="audit: 127,376 values in memory"):
+        bfm2.audit(shaped, *cohort[1:], n=16)
 
 
 def test_unfair_comparisons_are_refused(cohort, shaped):

@@ -111,14 +111,18 @@ def test_channels_that_the_model_lacks_are_used_and_filled(shaped):
     assert ours < spline
     by_name = bfm2.inpaint(shaped, spoiled(raw, "CP3").set_montage(None))
     assert relative_error(by_name.get_data("CP3"), raw.get_data("CP3")) < 0.2
+    raw.set_montage(None).rename_channels(lambda name: f"{name}-A1")
+    against_an_ear = bfm2.inpaint(shaped, raw, "CP3").get_data("CP3-A1")
+    assert relative_error(against_an_ear, by_name.get_data("CP3")) < 1e-6
 
 
-def test_a_cap_with_other_names_is_filled_by_its_positions(shaped):
-    raw = dense_cap("GSN-HydroCel-32").drop_channels("Cz")
-    ours, spline = np.mean([errors(shaped, raw, n) for n in raw.ch_names[::4]], 0)
+@pytest.mark.parametrize(("kind", "n"), [("GSN-HydroCel-32", 32), ("biosemi128", 76)])
+def test_a_cap_with_other_names_is_filled_by_its_positions(shaped, kind, n):
+    raw = dense_cap(kind).pick(range(n))  # BioSemi's C1 to C12 are sockets, not sites.
+    ours, spline = np.mean([errors(shaped, raw, c) for c in raw.ch_names[2::8]], 0)
     assert ours < spline
-    with pytest.raises(ValueError, match=r"Cannot fill \['E5'\].*set_montage"):
-        bfm2.inpaint(shaped, spoiled(raw, "E5").set_montage(None))
+    with pytest.raises(ValueError, match="Cannot fill.*set_montage"):
+        bfm2.inpaint(shaped, raw.set_montage(None), raw.ch_names[-10])
 
 
 def test_a_noisy_neighbour_has_little_say(shaped):
@@ -255,7 +259,7 @@ def test_what_cannot_be_filled_is_refused(shaped, raw):
         (raw, {"spans": [(2, 8), (8, 14)]}, "over 10 s"),
         (foreign, {"spans": [(3, 4)]}, r"does not know \['CPz'\]"),
         (spoiled(foreign, "CPz"), {"spans": [(3, 4)]}, r"does not know \['CPz'\]"),
-        (crowd, {}, "at most 1,024 channels, and this has 1,025"),
+        (crowd, {}, "inpaint: 1,025 channels are past the limit"),
         (raw.copy().drop_channels("Cz"), {"spans": [(3, 4)]}, "Spans need all"),
         (crowded, {"spans": [(5, 6)]}, "no BAD annotation"),
     ]:

@@ -90,9 +90,9 @@ def test_joined_samples_keep_their_classes(classes, codes, tmp_path):
 @pytest.mark.parametrize(
     ("n", "seconds", "message"),
     [
-        (10**12, 1, "at most 1,000,000 windows"),
-        (1, 1e9, "at most 3,600 seconds"),
-        (np.int32(10**6), 3600, "at most 4,000,000,000 values"),
+        (10**12, 1, "windows in a call are past the limit of 1,000,000"),
+        (1, 1e9, "seconds in a window are past the limit of 3,600"),
+        (np.int32(10**6), 3600, "values in memory are past the limit"),
         (2.5, 1, "Cannot generate 2.5 windows"),
         (1, np.nan, "Cannot generate 1 windows of nan s"),
     ],
@@ -104,7 +104,7 @@ def test_too_much_is_refused_by_name(model, n, seconds, message):
 
 def test_what_no_machine_holds_is_refused_with_its_size():
     with pytest.raises(MemoryError, match="audit needs about 1000000000.0 GB"):
-        limits.check_size("audit", 10**9, values=10**9)
+        limits.check_size("audit", channels=1, values=10**9, bytes_per_value=10**9)
 
 
 def test_only_flow_models_sample(model):
