@@ -14,8 +14,10 @@ from bfm2.flow.cross_spectrum import COVARIANCE_HZ, tents
 REACH = 0.75
 #: The weights start here: the prior's, the field's, and each channel's noise.
 START = 0.5, 0.5, 0.02
-#: A few rounds, since the fit would in the end explain single channels by noise alone.
-ROUNDS = 5
+#: Channels share one level of noise until the last rounds, since given longer the fit
+#: would explain some of them by noise alone.
+ROUNDS, LAST_ROUNDS = 15, 5
+LEAST_NOISE = 1e-4
 #: The start counts for as much as this many seconds of the recording.
 START_SECONDS = 2
 
@@ -79,11 +81,16 @@ def fit_covariance(
     parts = np.stack(np.broadcast_arrays(START[0] * prior, START[1] * field))
     noise = np.full(prior.shape[:2], START[2])
     reference = REFERENCE * np.outer(referential, referential)[good][:, good]
-    for _ in range(ROUNDS):
+    for left in range(ROUNDS, 0, -1):
         among = parts[..., good, :][..., good]  # (parts, bands, good, good)
         own = noise[:, good, None] * np.eye(len(good))
         inverse = np.linalg.inv(among.sum(0) + own + reference)
         sides = inverse @ measured @ inverse, inverse
         parts *= growth(*((m * among).sum((2, 3), keepdims=True) for m in sides))
-        noise[:, good] *= growth(*(np.einsum("bii->bi", m) for m in sides))
+        diagonals = np.einsum("sbii->sbi", np.array(sides))
+        if left > LAST_ROUNDS:
+            noise *= growth(*diagonals.sum(2, keepdims=True))
+        else:
+            noise[:, good] *= growth(*diagonals)
+        noise = noise.clip(LEAST_NOISE)
     return parts.sum(0) + noise[..., None] * np.eye(len(referential))

@@ -84,6 +84,12 @@ def test_a_bad_channel_is_filled_marked_and_nothing_else_changes(shaped, raw):
     assert relative_error(filled.get_data("C3"), raw.get_data("C3")) < 0.5
 
 
+def test_it_beats_the_spline_where_the_prior_fits(shaped, raw):
+    raw.crop(0, 15).filter(1, 40).set_montage("colin27_1005")
+    ours, spline = np.mean([errors(shaped, raw, name) for name in raw.ch_names], 0)
+    assert ours < 0.9 * spline
+
+
 def test_reference_order_and_spelling_do_not_matter(shaped, raw):
     expected = bfm2.inpaint(shaped, raw, "C3").set_eeg_reference(["Cz"]).get_data("C3")
     other = raw.set_eeg_reference(["Cz"]).reorder_channels(raw.ch_names[::-1])
