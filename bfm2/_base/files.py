@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import filelock
 
-FORMAT = 1
+FORMAT = 2
 
 
 def to_json(value: object, indent: int | None = None) -> str:

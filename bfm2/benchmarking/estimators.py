@@ -1,7 +1,9 @@
 """scikit-learn estimators on top of any model, or of a classical baseline."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Self, cast
 
@@ -15,19 +17,32 @@ from sklearn.utils.validation import check_is_fitted
 from bfm2._base import Json
 from bfm2._base.files import place_for
 from bfm2._base.tensors import read_tensors, write_tensors
-from bfm2.benchmarking.baselines import BASELINES
-from bfm2.benchmarking.features import Extractor, FeatureFunction
+from bfm2.benchmarking.baselines import BASELINES, log_covariances, riemann_features
+from bfm2.benchmarking.features import Blocks, Extractor, FeatureFunction
+from bfm2.benchmarking.inputs import opened, scalp_channels
+from bfm2.benchmarking.people import Labelled, with_people
 from bfm2.benchmarking.probe import Probe, fit_probe
+from bfm2.benchmarking.readouts import (
+    ReadOuts,
+    bands_below,
+    bands_passed,
+    needs_reference_or_gain,
+)
 from bfm2.checkpoint.card import Card
-from bfm2.checkpoint.inference import predict
+from bfm2.checkpoint.domain import Domain, answer, refuse_blank
+from bfm2.checkpoint.inference import predict_windows
 from bfm2.checkpoint.loading import SHIPPED, ModelLike, resolve, restore
 from bfm2.checkpoint.model import Model
 from bfm2.checkpoint.presets import PRESETS
 from bfm2.checkpoint.target import Target, describe_labels, encode_labels
+from bfm2.checkpoint.traits import find_blank
+from bfm2.checkpoint.views import WHOLE, PassBand, View
 from bfm2.data.convert import EEG, stamped_filters, to_windows
+from bfm2.data.limits import check_limit
 from bfm2.data.windows import Preprocessing, Windows
 from bfm2.training.finetuning import finetune
 
+logger = logging.getLogger("bfm2")
 ESTIMATOR_FILE = "estimator.safetensors"
 
 
@@ -35,9 +50,9 @@ class Estimator(BaseEstimator):
     """What :class:`Classifier` and :class:`Regressor` share."""
 
     model_: Model | None
-    probe_: Probe | None
+    readouts_: ReadOuts | None
     #: The benchmark puts here the features that its folds share.
-    stored_features: Callable[[Windows], list[np.ndarray]] | None = None
+    stored_features: Callable[[Extractor, Windows, View], Blocks] | None = None
 
     def __init__(
         self,
@@ -49,11 +64,14 @@ class Estimator(BaseEstimator):
         epochs: int | None = None,
         recipe: Json | None = None,
         channels: Sequence[str] | None = None,
+        invariant: bool | None = None,
+        within_subject: bool = False,
         seed: int = 0,
     ) -> None:
         self.model, self.pooling, self.plain, self.C = model, pooling, plain, C
         self.epochs, self.recipe = epochs, recipe
-        self.channels, self.seed = channels, seed
+        self.channels, self.invariant = channels, invariant
+        self.within_subject, self.seed = within_subject, seed
 
     def fit(
         self,
@@ -72,33 +90,44 @@ class Estimator(BaseEstimator):
             ``Windows``, ``Epochs``, a ``Raw`` or a file, as in :func:`embed`.
         y
             A label for each window. ``Windows`` bring their own.
-        validation, within_subject, out
+        validation, out
             Only for fine-tuning, as in :func:`finetune`.
+        within_subject
+            As if the estimator had been made with it.
         """
         if y is None and not isinstance(X, Windows):
             raise ValueError("y is needed: one label for each window.")
         if not self.n_epochs and (validation is not None or out):
             raise ValueError("Only fine-tuning takes validation or out; set epochs.")
-        model = self.open_model()
+        if self.C is not None and not self.C > 0:
+            raise ValueError(f"C must be positive, not {self.C}.")
+        X, model = opened(X), self.open_model()
+        self.model_ = model
         as_given = Preprocessing(**stamped_filters(X))
         card = model.card if model else Card("", "", {}, as_given)
-        wanted = X.preprocessing if isinstance(X, Windows) else card.preprocessing
-        windows = to_windows(X, self.with_channels(wanted), y)
-        labels = windows.table["label"]
+        windows = self._training_windows(X, y, card.preprocessing)
+        labels, subjects = windows.table["label"], windows.table["subject"]
         target = Target("", 0, **describe_labels(labels, is_regressor(self)))
-        if model and self.n_epochs:
-            self.probe_, self.model_ = None, finetune(
-                model, windows, validation, out, epochs=self.n_epochs, seed=self.seed,
-                regression=is_regressor(self), within_subject=within_subject,
-                device=model.device, **(self.recipe or {}),
-            )  # fmt: skip
-            card = card.having_seen(self.model_.card)
-        else:
-            self.model_ = model
-            self.probe_ = self._fit_probe(windows, encode_labels(labels, target))
-        card = card.having_seen(windows)
-        self.card_ = replace(card, preprocessing=windows.preprocessing, target=target)
+        check_limit("classes", len(target.classes), "For numbers, use Regressor.")
+        truth = encode_labels(labels, target)
+        people = None if subjects.isna().any() else pd.factorize(subjects)[0]
+        invariant = self._is_invariant(windows, truth, people)
+        self._within_subject = within_subject or self.within_subject
         self._flat = not isinstance(labels.iloc[0], tuple)
+        self._labelled = Labelled.of(windows, *filter(None, [validation]))
+        card = card.having_seen(self._labelled.card)
+        card = replace(card, preprocessing=windows.preprocessing)
+        if model and self.n_epochs:
+            self.card_ = replace(card, target=target)
+            self.readouts_, self.model_ = None, finetune(
+                model, windows, validation, out, epochs=self.n_epochs, seed=self.seed,
+                regression=is_regressor(self), within_subject=self._within_subject,
+                invariant=invariant, device=model.device, **(self.recipe or {}),
+            )  # fmt: skip
+            return self
+        domain = Domain.of(windows, truth, invariant, target.prior)
+        self.card_ = replace(card, target=replace(target, domain=domain))
+        self.readouts_ = self._fit_readouts(windows, truth, people, domain)
         return self
 
     def score(
@@ -107,7 +136,8 @@ class Estimator(BaseEstimator):
         """scikit-learn's usual score. ``Windows`` of people it has seen are refused."""
         check_is_fitted(self)
         if isinstance(X, Windows):
-            self.card_.check_unseen(X)
+            if not self._within_subject:
+                self.card_.check_unseen(X)
             y = X.table["label"].tolist() if y is None else y
         mixin = RegressorMixin if is_regressor(self) else ClassifierMixin
         return mixin.score(self, X, y, sample_weight)
@@ -115,22 +145,23 @@ class Estimator(BaseEstimator):
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write the fitted estimator, with its network, to one file in ``folder``."""
         check_is_fitted(self)
-        if callable(self.model) and not isinstance(self.model, Model):
+        if self._function:
             raise ValueError("A saved estimator holds no code, so not your function.")
+        path = place_for(folder, ESTIMATOR_FILE, overwrite)
         named = self.model if self.model in (*BASELINES, *SHIPPED, *PRESETS) else None
         tensors = dict(self.model_.state_dict()) if self.model_ else {}
-        if self.probe_:
-            tensors["slopes"] = torch.tensor(self.probe_.slopes)
-            tensors["offsets"] = torch.tensor(self.probe_.offsets)
+        tensors["windows"] = torch.tensor(self._labelled.windows.tolist()).long()
+        tensors |= self.readouts_.tensors() if self.readouts_ else {}
         about = {
             "estimator": type(self).__name__,
-            "parameters": self.get_params(deep=False) | {"model": named},
+            "parameters": self.get_params(deep=False)
+            | {"model": named, "within_subject": self._within_subject},
             "fitted": asdict(self.card_),
+            "labelled": asdict(self._labelled.card),
             "model": self.model_ and asdict(self.model_.card),
-            "penalty": self.probe_ and self.probe_.penalty,
             "flat": self._flat,
         }
-        write_tensors(place_for(folder, ESTIMATOR_FILE, overwrite), tensors, about)
+        write_tensors(path, tensors, about)
 
     @classmethod
     def load(cls, folder: str | Path, device: str | None = None) -> Self:
@@ -140,15 +171,20 @@ class Estimator(BaseEstimator):
             raise ValueError(f"{folder} holds a {saved}; use {saved}.load.")
         self = cls(**about["parameters"])
         self.card_, self._flat = Card.from_json(about["fitted"]), about["flat"]
-        self.model_ = self.probe_ = None
-        if about["penalty"]:
-            slopes, offsets = tensors.pop("slopes"), tensors.pop("offsets")
-            self.probe_ = Probe(slopes.numpy(), offsets.numpy(), about["penalty"])
+        self._within_subject, self._labelled = self.within_subject, Labelled.of()
+        if "labelled" in about:  # Format 1 does not tell whose labels it had.
+            card, hashes = Card.from_json(about["labelled"]), tensors.pop("windows")
+            self._labelled = Labelled(card, hashes.numpy())
+        self.readouts_ = ReadOuts.take_from(tensors)
+        self.model_ = None
         if about["model"]:
             self.model_ = restore(Card.from_json(about["model"]), tensors, device)
-            if self.probe_:  # A fine-tuned network is not where its fit started.
+            if self.readouts_:  # A fine-tuned network is not where its fit started.
                 self.model = self.model or self.model_
         return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "readouts_")
 
     @property
     def n_epochs(self) -> int:
@@ -157,44 +193,110 @@ class Estimator(BaseEstimator):
     def open_model(self) -> Model | None:
         if self.model is None:
             raise ValueError("To fit again, use set_params(model=...) to give a start.")
-        is_function = callable(self.model) and not isinstance(self.model, Model)
-        if not is_function and self.model not in BASELINES:
+        if not self._function and self.model not in BASELINES:
             return resolve(cast(ModelLike, self.model), seed=self.seed)
         if self.n_epochs:
             raise ValueError(f"{self.model} has no weights; leave out epochs.")
         return None
 
-    def with_channels(self, given: Preprocessing) -> Preprocessing:
-        channels = given.channels if self.channels is None else self.channels
-        return replace(given, channels=tuple(map(str, channels)))
+    def outputs(self, X: EEG, refuse: bool = True) -> np.ndarray:
+        """(windows, outputs): the probabilities of the classes, or the measurements.
 
-    def extractor(self, model: Model | None) -> Extractor:
-        if model:
-            plain = BASELINES["plain"] if self.plain else ()
-            return Extractor(model, self.pooling, plain)
-        own = (self.model,) if callable(self.model) else BASELINES[str(self.model)]
-        return Extractor(None, None, own)
-
-    def outputs(self, X: EEG) -> np.ndarray:
-        """(windows, outputs): the probabilities of the classes, or the measurements."""
+        Unless it may ``refuse``, windows that have no right answer get the prior.
+        """
         check_is_fitted(self)
-        if self.probe_ is None:
-            assert self.model_ is not None
-            return predict(self.model_, X)
+        trained, readouts = self.card_.preprocessing, self.readouts_
+        target = (self.card_ if readouts else cast(Model, self.model_).card).target
+        windows, domain = with_people(opened(X), trained), cast(Target, target).domain
+        if not self._within_subject:
+            self._labelled.check_new_people(windows)
+        bands = readouts.bands if readouts else [WHOLE]
         if isinstance(X, Windows):
-            self.card_.preprocessing.check_same_filters(X.preprocessing)
-        features = self._features(to_windows(X, self.card_.preprocessing))
-        return self.probe_.predict(features, is_regressor(self))
+            if not (domain and domain.invariant):
+                trained.check_same_filters(X.preprocessing)
+            bands = bands_passed(bands, trained, X.preprocessing)
+        if readouts is None:
+            assert self.model_ is not None
+            ordered = to_windows(windows, self.model_.card.preprocessing)
+            return predict_windows(self.model_, ordered, refuse)
+        features = self._features(domain) if domain else self._format_1_features()
 
-    def _features(self, windows: Windows) -> list[np.ndarray]:
-        return (self.stored_features or self.extractor(self.model_))(windows)
+        def read(part: Windows, view: View) -> np.ndarray:
+            probe, starts = readouts[view.band], range(0, len(part), 2048)
+            blocks = (features(part[start : start + 2048], view) for start in starts)
+            return np.vstack([probe.predict(b, is_regressor(self)) for b in blocks])
 
-    def _fit_probe(self, windows: Windows, truth: np.ndarray) -> Probe:
-        if self.C is not None and not self.C > 0:
-            raise ValueError(f"C must be positive, not {self.C}.")
-        subjects = windows.table["subject"]
-        people = None if subjects.isna().any() else pd.factorize(subjects)[0]
-        return fit_probe(self._features(windows), truth, people, self.C and 1 / self.C)
+        return answer(domain, windows, bands, read, refuse)
+
+    def extractor(self, domain: Domain | None = None) -> Extractor:
+        name = "plain" if self.model_ and self.plain else self.model
+        baselines = BASELINES.get(name, ()) if isinstance(name, str) else ()
+        widest = (0, domain.top) if domain else WHOLE
+        return Extractor(self.model_ or self._function, self.pooling, baselines, widest)
+
+    @property
+    def _function(self) -> FeatureFunction | None:
+        own = callable(self.model) and not isinstance(self.model, Model)
+        return cast(FeatureFunction, self.model) if own else None
+
+    def _features(self, domain: Domain) -> Callable[..., Blocks]:
+        extractor, stored = self.extractor(domain), self.stored_features
+        return partial(stored, extractor) if stored else extractor
+
+    def _format_1_features(self) -> Extractor:
+        """It took one covariance of any number of channels."""
+        now, whole = self.extractor(), {riemann_features: log_covariances}
+        return replace(now, baselines=tuple(whole.get(f, f) for f in now.baselines))
+
+    def _training_windows(
+        self, X: EEG, y: ArrayLike | None, usual: Preprocessing
+    ) -> Windows:
+        wanted = X.preprocessing if isinstance(X, Windows) else usual
+        channels = wanted.channels if self.channels is None else self.channels
+        if self.channels is None and not isinstance(X, Windows):
+            given, model = scalp_channels(X), self.model_
+            # A frozen network whose weights are tied to a montage can read no other.
+            if not model or self.n_epochs or model.reads(given):
+                channels = given
+        windows = with_people(X, replace(wanted, channels=tuple(map(str, channels))), y)
+        if not self.n_epochs and not self.stored_features:
+            self.extractor().check_size(windows)
+        if not len(windows) or not (blank := find_blank(windows)).any():
+            return windows
+        if blank.all():
+            refuse_blank(windows, blank)
+        logger.warning("%d windows are flat or NaN, and are left out.", blank.sum())
+        return windows[~blank]
+
+    def _is_invariant(
+        self, windows: Windows, truth: np.ndarray, people: np.ndarray | None
+    ) -> bool:
+        if self.invariant is not None or self._function:
+            return bool(self.invariant)
+        if needed := needs_reference_or_gain(windows, truth, people):
+            logger.warning(
+                "The labels lie in the amplitude, or in what all electrodes share. So "
+                "the EEG is read as recorded, and needs the same reference and gain."
+            )
+        return not needed
+
+    def _fit_readouts(
+        self,
+        windows: Windows,
+        truth: np.ndarray,
+        people: np.ndarray | None,
+        domain: Domain,
+    ) -> ReadOuts:
+        features, penalty = self._features(domain), self.C and 1 / self.C
+        if not self.stored_features:
+            features = partial(features, known={})
+
+        def fit(band: PassBand) -> Probe:
+            blocks = features(windows, View(band, domain.invariant))
+            return fit_probe(blocks, truth, people, penalty)
+
+        bands = [*filter(self.extractor(domain).reads, bands_below(domain.top))]
+        return ReadOuts(bands, fit, {bands[0]: fit(bands[0])})
 
 
 class Classifier(ClassifierMixin, Estimator):
@@ -203,6 +305,10 @@ class Classifier(ClassifierMixin, Estimator):
     By default the network stays frozen. A class-balanced ridge regression reads its
     features, with each band's covariance and each channel's spectrum beside them. The
     probabilities are calibrated for classes that are equally common.
+
+    EEG with another reference, gain, sample rate or pass band is read in the band that
+    it shares with the training windows. Flat windows are refused, and so is EEG with
+    too little band or length. What is unlike the training EEG gets about the prior.
 
     Parameters
     ----------
@@ -224,7 +330,16 @@ class Classifier(ClassifierMixin, Estimator):
     recipe
         Fields of :class:`FineTuning` that differ from that protocol.
     channels
-        The electrodes to read, as in :func:`embed`.
+        The electrodes to read. By default those of the ``Windows``, and for any other
+        source all its scalp electrodes that are not marked bad.
+    invariant
+        Whether each window gets the average reference and one amplitude, so that
+        neither matters. By default it does, unless ``model`` is your function or the
+        labels can hardly be told without them. Then input is refused whose reference
+        or gain evidently differs.
+    within_subject
+        Allow new windows of people whose labels ``fit`` has had. Ids come from
+        ``Windows``, or from the column ``subject`` of ``epochs.metadata``.
 
     Examples
     --------

@@ -20,15 +20,25 @@ TUNING_WINDOWS = 3000
 
 @dataclass(frozen=True)
 class Probe:
-    """``features @ slopes + offsets``: the logits of classes, or measurements."""
+    """``features @ slopes + offsets``: the logits of classes, or measurements.
+
+    A linear model is surest where it has seen least, so far from the ``centre`` of
+    the training features its values shrink to those at the centre, which are the prior.
+    """
 
     slopes: np.ndarray
     offsets: np.ndarray
+    centre: np.ndarray
+    metric: np.ndarray  # Scales the features so that 99% of each class lie within 1.
     penalty: float
+    skill: float = 0.0  # Nats that it gains over the prior, on people left out.
 
     def predict(self, blocks: Sequence[np.ndarray], regression: bool) -> np.ndarray:
         """Measurements, or else the probability of each class."""
-        values = np.hstack(blocks) @ self.slopes + self.offsets
+        x = np.hstack(blocks) - self.centre
+        beyond = (np.square(x * self.metric).sum(1, keepdims=True) - 1.5).clip(0, 3)
+        values = np.exp(-(beyond**2)) * (x @ self.slopes)
+        values += self.centre @ self.slopes + self.offsets
         return values if regression else softmax(values, axis=1)
 
 
@@ -47,16 +57,18 @@ def fit_probe(
     classes = truth if truth.ndim == 1 else np.zeros(len(truth), int)
     y = np.eye(classes.max() + 1)[classes] if truth.ndim == 1 else truth
     weights = balancing_weights(classes)
-    centre = (weights @ x).astype(np.float32)
+    centre = np.einsum("i,ij", weights, x).astype(np.float32)  # With no copy of x.
     x -= centre
-    sd = np.sqrt(weights @ x**2)
+    sd = np.sqrt(np.einsum("i,ij,ij->j", weights, x, x))
     # A feature that varies by no more than its rounding is left out.
     sd[sd <= 1e-6 * abs(centre)] = np.inf
     sizes = [block.shape[1] for block in blocks]
     scale = sd * np.sqrt(len(sizes) * np.repeat(sizes, sizes))
     x /= scale.astype(np.float32)
+    distances = pd.Series(np.einsum("ij,ij->i", x, x) ** 0.5)
+    reach = distances.groupby(classes).quantile(0.99).max() or 1
 
-    rows = _spread_over_classes(classes)
+    rows = spread_over_classes(classes, TUNING_WINDOWS)
     ridge = KernelRidge(x[rows], y[rows], balancing_weights(classes[rows]))
     groups = _groups(classes[rows], None if people is None else people[rows])
     judge = _log_loss if truth.ndim == 1 else _squared_error
@@ -69,14 +81,20 @@ def fit_probe(
         losses = np.array([judged(candidate)[0] for candidate in PENALTIES])
         shares = softmax(-len(np.unique(groups)) * losses)
         penalty = float(np.exp(shares @ np.log(PENALTIES)))
-    sharpness = judged(penalty)[1]
+    loss, sharpness = judged(penalty)
+    skill = judge(weights @ y + 0 * y[rows], y[rows], ridge.weights)[0] - loss
     if len(rows) == len(x):
         slopes = ridge.slopes(penalty)
     else:
-        fitted = Ridge(penalty).fit(x, y, weights)
+        root = np.sqrt(weights, dtype=np.float32)[:, None]
+        x *= root  # In place, where scikit-learn's weights would copy.
+        fitted = Ridge(penalty, fit_intercept=False, copy_X=False)
+        fitted.fit(x, root * (y - weights @ y))
         slopes = fitted.coef_.reshape(y.shape[1], -1).T
     slopes = sharpness * slopes / scale[:, None]
-    return Probe(slopes, sharpness * weights @ y - centre @ slopes, penalty)
+    offsets = sharpness * weights @ y - centre @ slopes
+    metric = (1 / scale / reach).astype(np.float32)
+    return Probe(slopes, offsets, centre, metric, penalty, skill)
 
 
 class KernelRidge:
@@ -128,10 +146,10 @@ def _squared_error(
     return np.log(weights @ (said - y) ** 2 + 1e-300).mean() / 2, 1.0
 
 
-def _spread_over_classes(classes: np.ndarray) -> np.ndarray:
-    """Up to about ``TUNING_WINDOWS`` rows, taken evenly from each class."""
+def spread_over_classes(classes: np.ndarray, most: int) -> np.ndarray:
+    """Up to about ``most`` rows, taken evenly from each class."""
     place = pd.Series(classes).groupby(classes).cumcount().to_numpy()
-    return np.flatnonzero(place % np.ceil(len(classes) / TUNING_WINDOWS) == 0)
+    return np.flatnonzero(place % np.ceil(len(classes) / most) == 0)
 
 
 def _groups(classes: np.ndarray, people: np.ndarray | None) -> np.ndarray:

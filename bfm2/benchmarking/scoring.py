@@ -4,8 +4,8 @@ import json
 import shutil
 from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import asdict
-from functools import cached_property, partial
+from dataclasses import asdict, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -21,13 +21,14 @@ from bfm2._base.files import FORMAT, locked, to_json
 from bfm2._base.hashing import digest
 from bfm2._base.versions import software
 from bfm2.benchmarking.estimators import Classifier, Estimator, Regressor
-from bfm2.benchmarking.features import FeatureFunction
+from bfm2.benchmarking.features import Blocks, Extractor, FeatureFunction
 from bfm2.benchmarking.result_files import check_fits_in, read_results, write_result
 from bfm2.benchmarking.results import Results, read_benchmark
 from bfm2.benchmarking.sums import summarise
 from bfm2.benchmarking.tracks import Design, Fold
 from bfm2.checkpoint.loading import ModelLike
 from bfm2.checkpoint.target import Target, describe_labels, encode_labels
+from bfm2.checkpoint.views import PassBand, View
 from bfm2.data.convert import to_windows
 from bfm2.data.windows import Windows
 from bfm2.tasks.loading import Benchmark
@@ -117,6 +118,8 @@ class _Entrant:
     ) -> None:
         self.name, self.estimator = name, estimator
         self.design, self.work = design, work
+        self.known: dict[View, np.ndarray] = {}
+        self.blocks: dict[tuple[View, PassBand, bool], Blocks] = {}
         self.model = model = estimator.open_model()
         given = estimator.get_params(deep=False)
         named = given["model"] if isinstance(given["model"], str) else None
@@ -162,6 +165,8 @@ class _Entrant:
         if not estimator.n_epochs:
             estimator.model = self.model or estimator.model  # Opened once.
             estimator.stored_features = partial(self._features, track == "centred")
+        if track == "identity" or (track == "published" and design.within_subject):
+            estimator.within_subject = True
         whole = Target("", 0, **describe_labels(labels, is_regressor(estimator)))
         tested = []
         for number, fold in enumerate(tqdm(folds, f"{self.name}, {track}", delay=2)):
@@ -187,29 +192,28 @@ class _Entrant:
     ) -> np.ndarray:
         options: Json = {}
         if estimator.n_epochs:
-            task, estimator.seed = self.design.task, estimator.seed + fold.repeat
-            within = isinstance(task, Benchmark) and task.task.within_subject
-            options = {"validation": fold.validation, "within_subject": within}
-            options["out"] = run
-        said = estimator.fit(fold.train, **options).outputs(fold.test)
+            estimator.seed += fold.repeat
+            options = {"validation": fold.validation, "out": run}
+        # A window that has no answer counts as a guess, so that all are scored.
+        said = estimator.fit(fold.train, **options).outputs(fold.test, refuse=False)
         if not whole.classes:
             return said
         # A class that the training people lack is never said.
         known = pd.DataFrame(said, columns=estimator.classes_)
         return known.reindex(columns=whole.classes, fill_value=0).to_numpy(float)
 
-    def _features(self, centred: bool, windows: Windows) -> list[np.ndarray]:
-        blocks = self._centred_blocks if centred else self._blocks
-        return [block[windows.table["row"]] for block in blocks]
-
-    @cached_property
-    def _blocks(self) -> list[np.ndarray]:
-        estimator, windows = self.estimator, self.design.windows
-        windows = to_windows(windows, estimator.with_channels(windows.preprocessing))
-        return estimator.extractor(self.model)(windows, self.work)
-
-    @cached_property
-    def _centred_blocks(self) -> list[np.ndarray]:
-        people = self.design.windows.table["person"]
-        frames = map(pd.DataFrame, self._blocks)
-        return [(f - f.groupby(people).transform("mean")).to_numpy() for f in frames]
+    def _features(
+        self, centred: bool, extractor: Extractor, part: Windows, view: View
+    ) -> Blocks:
+        """Rows of the features of all the task's windows, which are made once."""
+        if (key := (view, extractor.widest, centred)) not in self.blocks:
+            windows = to_windows(self.design.windows, part.preprocessing)
+            extractor.check_size(windows)
+            blocks = replace(extractor, work=self.work)(windows, view, self.known)
+            if centred:
+                people, frames = windows.table["person"], map(pd.DataFrame, blocks)
+                blocks = [
+                    (f - f.groupby(people).transform("mean")).to_numpy() for f in frames
+                ]
+            self.blocks[key] = blocks
+        return [block[part.table["row"]] for block in self.blocks[key]]

@@ -54,6 +54,11 @@ class Design:
         """Whether the label belongs to the person, as a diagnosis does."""
         return self.windows.table.groupby("person")["label"].nunique().max() == 1
 
+    @property
+    def within_subject(self) -> bool:
+        """Whether the published split has every person in every part."""
+        return isinstance(self.task, Benchmark) and self.task.task.within_subject
+
     def divide(self, track: str) -> list[Fold]:
         makers: dict[str, Callable[[], Iterator[Fold]]] = {
             "grouped": self._grouped,

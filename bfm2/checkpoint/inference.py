@@ -11,10 +11,13 @@ from torch import Tensor
 from bfm2._base import SFREQ, WindowArray
 from bfm2._base.devices import full_precision
 from bfm2._base.tensors import read_rows
+from bfm2.checkpoint.domain import answer
 from bfm2.checkpoint.loading import ModelLike, resolve
 from bfm2.checkpoint.model import Model
 from bfm2.checkpoint.target import score
-from bfm2.data.convert import EEG, to_array
+from bfm2.checkpoint.views import WHOLE, View
+from bfm2.data.convert import EEG, to_array, to_windows
+from bfm2.data.limits import check_limit
 from bfm2.data.windows import Windows
 from bfm2.models.heads import HEADS, POOLINGS, SEQUENCE_LENGTH
 
@@ -68,7 +71,9 @@ def predict(model: ModelLike, source: EEG) -> np.ndarray:
     """A fine-tuned model's output for each window of ``source`` (as in :func:`embed`).
 
     That is a probability for each of ``model.card.target.classes``, or the predicted
-    measurements: (windows, outputs).
+    measurements: (windows, outputs). Flat windows are refused, and so is EEG that is
+    shorter than the training windows or was evidently processed otherwise. Any other
+    input that is unlike them gets about the prior.
 
     Examples
     --------
@@ -81,15 +86,25 @@ def predict(model: ModelLike, source: EEG) -> np.ndarray:
         raise ValueError("This model has no head; fine-tune it first, or use embed.")
     if isinstance(source, Windows):
         preprocessing.check_same_filters(source.preprocessing)
-    data = to_array(source, preprocessing)
-    seconds = data.shape[-1] / SFREQ
+    return predict_windows(model, to_windows(source, preprocessing))
+
+
+def predict_windows(model: Model, windows: Windows, refuse: bool = True) -> np.ndarray:
+    """:func:`predict`. Unless it may ``refuse``, what has no answer gets the prior."""
+    target, preprocessing = model.card.target, model.card.preprocessing
+    assert target is not None
+    seconds = windows.shape[2] / SFREQ
     if HEADS[target.head] == "flatten" and seconds != preprocessing.seconds:
         raise ValueError(
             f"The {target.head} head reads windows of {preprocessing.seconds:g} s, "
             f"and these last {seconds:g} s."
         )
-    files = source.table["file"] if isinstance(source, Windows) else np.zeros(len(data))
-    return predictions(model, data, np.asarray(files))
+
+    def read(part: Windows, view: View) -> np.ndarray:
+        data = to_array(view.of(part), preprocessing)
+        return predictions(model, data, part.table["file"].to_numpy())
+
+    return answer(target.domain, windows, [WHOLE], read, refuse)
 
 
 def evaluate(
@@ -127,6 +142,10 @@ def pooled_passes(
     model: Model, data: WindowArray, pooling: str, channels: Sequence[str] | None = None
 ) -> Iterator[Tensor]:
     """Pooled features of ``data``, as many windows at a time as fit in memory."""
+    advice = "Pass shorter windows, or fewer channels."
+    check_limit(
+        "values in a window for a network", data.shape[1] * data.shape[2], advice
+    )
     size = model.network.windows_per_pass(data.shape, model.device)
     for start in range(0, len(data), size):
         x = read_rows(data, slice(start, start + size)).to(model.device)

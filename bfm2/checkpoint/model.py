@@ -64,6 +64,11 @@ class Model(nn.Module):
         """A digest of the weights."""
         return checksum(self.state_dict())[:16]
 
+    def reads(self, channels: Sequence[str]) -> bool:
+        """Whether the network has weights for these channels."""
+        names, settings = arrange(channels, self.channels)[1], self.card.settings
+        return self.network.for_montage(settings, names) == settings
+
     def features(self, x: Tensor, channels: Sequence[str] | None = None) -> Tensor:
         """Features (batch, features, electrodes, steps) of (batch, channels, samples).
 
@@ -91,7 +96,7 @@ class Model(nn.Module):
         if given == self.channels:
             return x, given
         rows, names = arrange(given, self.channels)
-        if self.network.for_montage(self.card.settings, names) != self.card.settings:
+        if not self.reads(given):
             odd = sorted({*names} - {*self.channels} or {*self.channels} - {*names})
             raise ValueError(
                 f"{self.card.preset} has no weights for this montage, which differs "

@@ -1,13 +1,14 @@
 """What a model predicts, and labels as its outputs number them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.multiclass import type_of_target
 
 from bfm2._base import Json, Label
+from bfm2.checkpoint.domain import Domain
 from bfm2.evaluation.metrics import classification_scores, regression_scores
 
 
@@ -20,10 +21,19 @@ class Target:
     classes: Sequence[Label] = ()
     mean: Sequence[float] = ()
     sd: Sequence[float] = ()
+    #: The EEG for which it does. Format 1 did not record that.
+    domain: Domain | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("classes", "mean", "sd"):  # Equal again after a trip through JSON.
             object.__setattr__(self, name, tuple(getattr(self, name)))
+        if isinstance(self.domain, dict):
+            object.__setattr__(self, "domain", Domain(**self.domain))
+
+    @property
+    def prior(self) -> np.ndarray:
+        """Equal chances, or the mean measurements."""
+        return np.array(self.mean or [1 / len(self.classes)] * len(self.classes))
 
 
 def describe_labels(labels: pd.Series, regression: bool) -> Json:

@@ -12,6 +12,9 @@ LIMITS = {
     "recordings": 1_000_000,
     "values in memory": 4_000_000_000,
     "bytes in a table": 100_000_000,
+    "values in a window for a network": 4_000_000,
+    "feature values in memory": 4_000_000_000,
+    "classes": 1_000,
 }
 #: A high-pass at this many Hz is already a filter 55 minutes long.
 LOWEST_HZ = 0.001

@@ -15,13 +15,15 @@ from bfm2._base import WindowArray
 from bfm2._base.devices import pick_device
 from bfm2._base.seeds import seeded
 from bfm2._base.tensors import read_rows
+from bfm2.checkpoint.domain import Domain
 from bfm2.checkpoint.inference import pooled_passes, predictions, sequences
 from bfm2.checkpoint.loading import ModelLike, resolve
 from bfm2.checkpoint.model import Model
 from bfm2.checkpoint.presets import get_preset
 from bfm2.checkpoint.recipe import FineTuning
 from bfm2.checkpoint.target import Target, describe_labels, encode_labels, score
-from bfm2.data.convert import to_array
+from bfm2.checkpoint.views import View
+from bfm2.data.convert import to_windows
 from bfm2.data.windows import Windows
 from bfm2.evaluation.metrics import balancing_weights
 from bfm2.evaluation.splits import check_disjoint
@@ -43,6 +45,7 @@ def finetune(
     epochs: int = 40,
     regression: bool = False,
     within_subject: bool = False,
+    invariant: bool = False,
     seed: int = 0,
     device: str | torch.device | None = None,
     compile: bool | None = None,
@@ -65,6 +68,9 @@ def finetune(
         Whether the labels are measurements rather than classes.
     within_subject
         Allow the same people on both sides, as a few published splits have them.
+    invariant
+        Take the average reference and one amplitude for each window, now and in
+        :func:`predict`, as :class:`Classifier` does. No paper's protocol does.
     **recipe
         Fields of :class:`FineTuning` that differ from those of the model's paper.
 
@@ -99,6 +105,12 @@ def finetune(
     weights = torch.ones(len(truth))
     if chosen.balanced and not regression:
         weights = torch.from_numpy(len(labels) * balancing_weights(labels)).float()
+    prior = target.prior
+    if not (chosen.balanced or regression):
+        prior = np.bincount(labels) / len(labels)
+    seen = to_windows(train, tuned.card.preprocessing)  # In the network's order.
+    target = replace(target, domain=Domain.of(seen, labels, invariant, prior))
+    tuned.card = replace(tuned.card, target=target)
     parts = {"train": train} | ({"validation": validation} if validation else {})
     feature_bytes = 4 * target.size * sum(map(len, parts.values()))
     cached = frozen and feature_bytes <= FEATURE_MEMORY
@@ -108,7 +120,8 @@ def finetune(
     def inputs(part: str) -> WindowArray | Tensor:
         """Made on first use, which a finished run never gets to."""
         if part not in ready:
-            data = to_array(parts[part], tuned.card.preprocessing)
+            windows = to_windows(parts[part], tuned.card.preprocessing)
+            data = View(invariant=invariant).of(windows).data
             passes = pooled_passes(tuned, data, HEADS[target.head])
             ready[part] = torch.cat([p.cpu() for p in passes]) if cached else data
         return ready[part]
@@ -136,7 +149,7 @@ def finetune(
     per_pass = tuned.network.windows_per_pass(train.shape, device) // examples.shape[1]
     identity = {
         "model": model.identity,
-        "windows": train.identity,
+        "windows": train.identity + ", invariant" * invariant,
         "validation": validation and validation.identity,
         "regression": regression,
         "select_on": select,

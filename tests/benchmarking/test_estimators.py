@@ -1,5 +1,6 @@
 """The estimators as scikit-learn's users meet them."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import bfm2
+from bfm2.checkpoint.views import View
 from bfm2.data.convert import to_epochs
 from tests.toy import FOUR, toy_windows
 
@@ -48,7 +50,7 @@ def test_embed_is_a_step_of_a_pipeline():
 def test_the_default_is_the_shipped_model_with_plain_features():
     fitted = bfm2.Classifier(channels=FOUR).fit(SOURCES["epochs"], Y)
     assert fitted.model_.identity == bfm2.load("bfm2-small").identity
-    blocks = fitted.extractor(fitted.model_)(TEST)
+    blocks = fitted.extractor()(TEST, View())
     assert [block.shape[1] for block in blocks] == [640, 50, 72]
     assert is_classifier(fitted) and is_regressor(bfm2.Regressor())
 
@@ -80,6 +82,18 @@ def test_format_1_opens():
     assert bfm2.Classifier.load(folder).score(TEST) == 1
     with pytest.raises(ValueError, match="use Classifier.load"):
         bfm2.Regressor.load(folder)
+
+
+def test_format_1_keeps_its_answers_also_when_saved_again(tmp_path):
+    folder = Path(__file__).parents[1] / "format-1" / "classifier"
+    bfm2.Classifier.load(folder).save(tmp_path)
+    faint = replace(TEST, data=TEST.data * np.float32([[0.7], [0.5], [0.5], [0.5]]))
+    recorded = [-39.568, 1.638]  # The logits that 0.1.0 gave.
+    for saved in (folder, tmp_path):
+        said = bfm2.Classifier.load(saved, "cpu").predict_proba(faint)
+        np.testing.assert_allclose(
+            np.log(said[:2, 0] / said[:2, 1]), recorded, atol=0.01
+        )
 
 
 def test_a_function_is_not_saved(tmp_path):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
@@ -63,3 +65,13 @@ def test_knowing_who_is_who_gives_no_confidence():
     x, _, who = cohort(0, people=20, size=300, effect=0)
     new = cohort(1, people=20, size=300, effect=0)[0]
     assert fit_probe([x], who % 2, who).predict([new], False).max(1).mean() < 0.6
+
+
+def test_far_from_the_training_features_it_says_the_prior():
+    (x, y, who), new = cohort(0), cohort(1)[0]
+    fitted = fit_probe([x], y, who)
+    linear = replace(fitted, metric=0)
+    near = [probe.predict([new], False) for probe in (fitted, linear)]
+    np.testing.assert_allclose(*near, atol=1e-3)
+    far = [probe.predict([new + 5], False).max(1) for probe in (fitted, linear)]
+    assert far[0].max() < 0.51 and far[1].min() > 0.9

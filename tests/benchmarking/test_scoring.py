@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 
 import bfm2
+from bfm2._base.files import FORMAT
 from bfm2.benchmarking import estimators, features
 from bfm2.benchmarking.results import Results
 from bfm2.benchmarking.sums import resampled_scores, summarise
@@ -242,6 +243,6 @@ def test_format_1_opens_and_a_newer_one_is_refused(tmp_path):
     folder = Path(__file__).parents[1] / "format-1" / "benchmark"
     assert bfm2.read_benchmark(folder).table()["score"].item() == 1
     record = json.loads(next(folder.glob("*.json")).read_text())
-    (tmp_path / "new.json").write_text(json.dumps(record | {"format": 2}))
+    (tmp_path / "new.json").write_text(json.dumps(record | {"format": FORMAT + 1}))
     with pytest.raises(ValueError, match="Upgrade bfm2"):
         bfm2.read_benchmark(tmp_path)

@@ -91,7 +91,7 @@ def test_cached_frozen_features_give_the_same_head(monkeypatch):
 
 @pytest.mark.parametrize(("balanced", "expected"), [(True, 0.5), (False, 0.25)])
 def test_class_weights_decide_what_uninformative_windows_get(balanced, expected):
-    blank = replace(labelled(TRAIN, [0, 0, 0, 1] * 12), data=0 * TRAIN.data)
+    blank = replace(labelled(TRAIN, [0, 0, 0, 1] * 12), data=TRAIN.data[[0] * 48])
     options = {"last_blocks": 0, "head": "mean", "batch_size": 48, "epochs": 150}
     tuned = finetune(train=blank, validation=None, balanced=balanced, **options)
     assert bfm2.predict(tuned, blank)[0, 1] == pytest.approx(expected, abs=0.02)
