@@ -9,7 +9,8 @@ import numpy as np
 
 from bfm2.data.channels import PAPER_CHANNELS, find_channels
 from bfm2.data.convert import EEG
-from bfm2.data.formats import EPOCHS_SUFFIXES, open_signals
+from bfm2.data.filesets import EPOCHS_SUFFIXES
+from bfm2.data.formats import open_signals
 from bfm2.data.labels import canonical, is_pair
 from bfm2.data.montage import arrange
 

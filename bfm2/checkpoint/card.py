@@ -68,7 +68,10 @@ class Card:
         """Raise a ValueError unless these people are surely new to the model."""
         check_disjoint(test)  # It needs subject ids.
         table = test.table
-        seen = table["subject"].isin(self.subjects)
+        # A BIDS id gains its folder, as in ds1/sub-01, only beside another data set.
+        bare = [subject.rpartition("/")[2] for subject in self.subjects]
+        seen = table["subject"].isin([*self.subjects, *bare])
+        seen |= table["subject"].str.rpartition("/", False).str[2].isin(self.subjects)
         seen |= table["recording"].isin(self.recordings)
         if seen.any():
             file, subject = table.loc[seen, ["file", "subject"]].iloc[0]

@@ -19,7 +19,8 @@ from bfm2._base import SFREQ, UNIT_VOLTS, Json, WindowArray
 from bfm2.data.channels import Derivation, Reference, canonical, find_channels
 from bfm2.data.cutting import TOO_LARGE
 from bfm2.data.entries import blank_entry
-from bfm2.data.formats import EPOCHS_SUFFIXES, MneData
+from bfm2.data.filesets import EPOCHS_SUFFIXES
+from bfm2.data.formats import MneData
 from bfm2.data.limits import check_limit
 from bfm2.data.preparation import list_preparations
 from bfm2.data.recordings import ARRAY_REFUSED

@@ -14,7 +14,6 @@ from bfm2._base import UNIT_VOLTS
 from bfm2._base.hashing import EDF_SUFFIXES
 from bfm2.data import bids
 from bfm2.data.edf import open_edf
-from bfm2.data.filesets import EPOCHS_SUFFIXES as EPOCHS_SUFFIXES
 from bfm2.data.filesets import brainvision, main_file
 from bfm2.data.mne_readers import read_with_mne
 from bfm2.data.sidecars import apply_channels, apply_events, apply_trials, is_epoched

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 
 import mne
@@ -122,6 +123,19 @@ def test_a_checkpoint_refuses_a_copy_of_what_it_trained_on(cohort, tmp_path):
         card.check_unseen(of(cohort, "a2", "b1"))
     assert card.recognises(to_windows(recorded(0).crop(4.321), SETTINGS)).all()
     assert not card.recognises(to_windows(recorded(2), SETTINGS)).any()
+
+
+@pytest.mark.parametrize(
+    ("seen", "tested", "same"),
+    [("ds1/sub-01", "sub-01", True), ("sub-01", "ds1/sub-01", True)]
+    + [("ds1/sub-01", "ds2/sub-01", False)],
+)
+def test_a_bids_id_is_known_with_or_without_its_folder(cohort, seen, tested, same):
+    windows = of(cohort, "a0")
+    windows = replace(windows, table=windows.table.assign(subject=tested))
+    refused = pytest.raises(ValueError, match="its subject") if same else nullcontext()
+    with refused:
+        replace(BLANK, subjects=[seen]).check_unseen(windows)
 
 
 def test_a_card_of_a_large_corpus_is_thinned_evenly(cohort, monkeypatch):
