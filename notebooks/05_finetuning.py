@@ -183,7 +183,7 @@ probabilities = {
     "Fine-tuned, moments": bfm2.predict(with_moments, split.test),
 }
 for name, model in rivals.items():
-    classifier = bfm2.Classifier(model, pooling="moments", plain=False)
+    classifier = bfm2.Classifier(model, pooling="moments", plain=False, invariant=False)
     probabilities[name] = classifier.fit(split.train).predict_proba(split.test)
 
 truth = pd.Index(tuned.card.target.classes).get_indexer(split.test.table["label"])
@@ -206,11 +206,13 @@ chapter.expect(band, demo=1.0, within=0.05)
 
 # %% [markdown]
 # Moments measure power, which random filters pass on too. The mean is a harder test of
-# pretraining, since it shows only what the network itself has computed.
+# pretraining, since it shows only what the network itself has computed. Both probes
+# pass `invariant=False`, to read the EEG with its own reference and gain, as the paper
+# does.
 
 # %% tags=["nbval-ignore-output"]
 by_mean = [
-    bfm2.Classifier(model, pooling="mean", plain=False)
+    bfm2.Classifier(model, pooling="mean", plain=False, invariant=False)
     .fit(split.train)
     .score(split.test)
     for model in (pretrained, untrained)

@@ -153,12 +153,13 @@ chapter.expect(scores["score"].min(), demo=1.0, within=0.12)
 
 # %% [markdown]
 # These are balanced accuracies, with 95% intervals over people. With so few people,
-# differences of a few points are noise. Now fit to everyone, and keep the result for new
-# recordings.
+# differences of a few points are noise. Now fit a classifier, and keep it for new people.
+# It refuses more EEG of those whose labels it has had, since it could answer from memory.
 
 # %%
-bfm2.Classifier("plain").fit(windows).save(lab / "classifier")
-print(bfm2.Classifier.load(lab / "classifier").predict(raw).shape)
+known, new = next(iter(bfm2.grouped_folds(windows, 4)))
+bfm2.Classifier("plain").fit(known).save(lab / "classifier")
+print(bfm2.Classifier.load(lab / "classifier").predict(new).shape)
 scratch.cleanup()
 
 # %% [markdown]

@@ -36,17 +36,18 @@ class Labelled:
     def check_new_people(self, windows: Windows) -> None:
         """Raise a ValueError for other windows of those people or recordings."""
         new = windows[~np.isin(_hashes(windows), self.windows)]
-        # Without an id, only the recording can give a person away.
-        table = new.table.assign(subject=new.table["subject"].fillna("(no id)"))
-        try:
-            replace(self.card, saw_unnamed=False).check_unseen(
-                replace(new, table=table)
-            )
-        except ValueError as error:
-            raise ValueError(
-                f"{error} Split by person, as GroupKFold does. To predict more of the "
-                "same people on purpose, make the estimator with within_subject=True."
-            ) from None
+        seen = self.card.knows_subject(new) | self.card.recognises(new)
+        if not seen.any():
+            return
+        file, subject = new.table.loc[seen, ["file", "subject"]].iloc[0]
+        who = "" if pd.isna(subject) else f" (subject {subject})"
+        raise ValueError(
+            f"The estimator has seen {file or 'this EEG'}{who}, a copy of it or its "
+            "person, with labels, so its answers would be too good. Split by person, "
+            "as GroupKFold does. If an id means someone else in each data set, make "
+            "the ids distinct. To predict more of the same people on purpose, make the "
+            "estimator with within_subject=True."
+        )
 
 
 def with_people(

@@ -64,15 +64,19 @@ class Card:
         ours = [np.frombuffer(b64decode(text), "<u4") for text in self.fingerprints]
         return seen | np.isin(numbers, matches(theirs, ours)[0])
 
+    def knows_subject(self, windows: Windows) -> np.ndarray:
+        """For each window, whether its subject's id is among those trained on."""
+        # A BIDS id gains its folder, as in ds1/sub-01, only beside another data set.
+        ids, bare = {*self.subjects}, {s.rpartition("/")[2] for s in self.subjects}
+        given = windows.table["subject"].dropna().unique()
+        known = [s for s in given if s in bare or ids & {s, s.rpartition("/")[2]}]
+        return windows.table["subject"].isin(known).to_numpy()
+
     def check_unseen(self, test: Windows) -> None:
         """Raise a ValueError unless these people are surely new to the model."""
         check_disjoint(test)  # It needs subject ids.
         table = test.table
-        # A BIDS id gains its folder, as in ds1/sub-01, only beside another data set.
-        bare = [subject.rpartition("/")[2] for subject in self.subjects]
-        seen = table["subject"].isin([*self.subjects, *bare])
-        seen |= table["subject"].str.rpartition("/", False).str[2].isin(self.subjects)
-        seen |= table["recording"].isin(self.recordings)
+        seen = self.knows_subject(test) | table["recording"].isin(self.recordings)
         if seen.any():
             file, subject = table.loc[seen, ["file", "subject"]].iloc[0]
             raise ValueError(

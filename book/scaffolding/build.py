@@ -43,9 +43,12 @@ def execute(source: Path, profile: str, device: str) -> NotebookNode:
         name: value for name, value in asked.items() if value != defaults[name]
     }
     encrypted = Config(KernelManager=Config(transport_encryption="required"))
+    # Jupyter interrupts a kernel to shut it down, which the kernel can log as an error.
+    quiet = ["--IPKernelApp.log_level=CRITICAL"]
     notebook = papermill.execute_notebook(
-        notebook, None, parameters, progress_bar=False, config=encrypted
-    )
+        notebook, None, parameters, progress_bar=False, config=encrypted,
+        extra_arguments=quiet,
+    )  # fmt: skip
     notebook.metadata[EXECUTED] = code_cells_digest(notebook)
     print(f"{source.stem} ({profile}) {time.monotonic() - began:.0f} s", flush=True)
     return notebook

@@ -57,7 +57,7 @@ def test_only_the_very_windows_that_were_fitted_may_be_predicted(model, tmp_path
     fitting.fit(epochs[::2], Y[::2]).save(tmp_path)
     classifier = bfm2.Classifier.load(tmp_path)
     assert len(classifier.predict(epochs[:8:2])) == 4
-    with pytest.raises(ValueError, match="subject, 0,"):
+    with pytest.raises(ValueError, match=r"\(subject 0\)"):
         classifier.predict(as_epochs(subject=WHO.astype(float))[:8])
 
 
