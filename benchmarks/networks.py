@@ -1,11 +1,13 @@
 """SplitUNet beside the untuned yardstick, and the rivals beside braindecode's."""
 
+import os
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from importlib.util import find_spec
 from itertools import count
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
@@ -26,6 +28,7 @@ Row = dict[str, Any]
 Shape = tuple[int, int, int]
 Call = Callable[[], Any]
 STEP, FORWARD = "training step", "forward pass"
+KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
 
 # A preset, the input's shape, and how many calls make one turn.
 CASES: dict[str, list[tuple[str, Shape, int]]] = {
@@ -39,11 +42,13 @@ CASES: dict[str, list[tuple[str, Shape, int]]] = {
 
 
 def splitunet(device: torch.device) -> list[Row]:
-    return [
-        compare_splitunet(*case, device, work)
-        for case in CASES[device.type]
-        for work in (STEP, FORWARD)
-    ]
+    cases = CASES[device.type]
+    rows = [compare_splitunet(*c, device, w) for c in cases for w in (STEP, FORWARD)]
+    if device.type == "cpu":
+        with patch.dict(os.environ, KEEP_MEMORY):  # Both sides' processes inherit it.
+            kept = [compare_splitunet(*case, device, STEP) for case in cases]
+        rows += [row | {"case": f"{row['case']}, memory kept"} for row in kept]
+    return rows
 
 
 def compare_splitunet(
