@@ -12,7 +12,7 @@ from bfm2.data.convert import EEG
 from bfm2.data.filesets import EPOCHS_SUFFIXES
 from bfm2.data.formats import open_signals
 from bfm2.data.labels import canonical, is_pair
-from bfm2.data.montage import arrange
+from bfm2.data.montage import arrange, standard_sites
 
 _NUMBERED = r"(EEG|CH|[A-Z])?[ _]?\d+"  # As E17, B32 and EEG 001 are.
 
@@ -30,8 +30,7 @@ def scalp_channels(source: EEG) -> tuple[str, ...]:
         labels = [name for name in signals.labels if name not in signals.bad_labels]
     else:  # Converting it will say what is wrong.
         return PAPER_CHANNELS
-    montage = mne.channels.make_standard_montage("colin27_1005")
-    sites = {*map(canonical, montage.ch_names)}
+    sites = {*standard_sites()}
     names = {*map(canonical, placed)}
     for site in sites:
         with suppress(ValueError):

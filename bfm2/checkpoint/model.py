@@ -12,7 +12,7 @@ from bfm2._base.files import place_for
 from bfm2._base.tensors import checksum, write_tensors
 from bfm2.checkpoint.card import Card
 from bfm2.checkpoint.presets import ARCHITECTURES
-from bfm2.data.montage import arrange
+from bfm2.data.montage import arrange, positions
 from bfm2.data.windows import Preprocessing
 from bfm2.models.heads import POOLINGS, make_head
 
@@ -75,15 +75,21 @@ class Model(nn.Module):
         ``x`` is at 200 Hz, in units of 100 µV. ``channels`` names its rows, which are
         put in the model's own order first; by default they are ``model.channels``.
         """
-        return self.network.encode(*self._arranged(x, channels))
+        return self.network.encode(*self._inputs(x, channels))
 
     def pooled(
         self, x: Tensor, pooling: str, channels: Sequence[str] | None = None
     ) -> Tensor:
         """One vector for each window of ``x``, by a pooling of :func:`embed`."""
         if pooling == "layers":
-            return self.network.layers(*self._arranged(x, channels))
+            return self.network.layers(*self._inputs(x, channels))
         return POOLINGS[pooling](self.features(x, channels).float())
+
+    def _inputs(
+        self, x: Tensor, channels: Sequence[str] | None
+    ) -> tuple[Tensor, Sequence[str] | Tensor]:
+        x, names = self._arranged(x, channels)
+        return x, x.new_tensor(positions(names))[None] if self.network.placed else names
 
     def _arranged(
         self, x: Tensor, channels: Sequence[str] | None

@@ -9,6 +9,7 @@ from bfm2.models.cbramod import CBraMod
 from bfm2.models.eegnet import EEGNet
 from bfm2.models.labram import LaBraM
 from bfm2.models.network import Network
+from bfm2.models.patch_flow import PatchFlow
 from bfm2.models.shaped import PairedUNet, ShapedUNet
 from bfm2.models.splitunet import MaskedUNet, SplitUNet
 from bfm2.models.tokenizer import Tokenizer
@@ -18,6 +19,7 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "shaped": ShapedUNet,
     "paired": PairedUNet,
     "masked": MaskedUNet,
+    "patch": PatchFlow,
     "cbramod": CBraMod,
     "labram": LaBraM,
     "labram-tokenizer": Tokenizer,
@@ -60,6 +62,12 @@ _SHAPED = Recipe(
     learning_rate=5e-4, warmup=0.05, final_learning_rate=0, micro_batch=None,
     average_decay=None,
 )  # fmt: skip
+
+_PATCH = _SHAPED.but(
+    learning_rate=4e-3, betas=(0.9, 0.95), weight_decay=0.02, decay_vectors=False,
+    warmup=0.03, batch_size=16,
+)  # fmt: skip
+_PATCH_TUNING = FineTuning(learning_rate=1e-3, final_learning_rate=0, head="moments")
 
 # Small networks on a CPU take small batches and few steps, so they learn faster.
 _QUICK: Json = {"learning_rate": 2e-3, "batch_size": 16}
@@ -106,6 +114,15 @@ PRESETS: dict[str, Preset] = {
     "masked": Preset("masked", {}, _FLOW, _FLOW_TUNING),
     **_unets("small", base=8, multipliers=[1, 2, 2, 4], heads=[1, 16]),
     **_unets("tiny", base=8, multipliers=[1, 1, 1, 1], heads=[1, 8]),
+    "patch": Preset("patch", {}, _PATCH, _PATCH_TUNING),
+    "patch-wide": Preset(
+        "patch",
+        {"width": 192, "depth": 9, "heads": 8},
+        _PATCH.but(learning_rate=2e-3, batch_size=64), _PATCH_TUNING,
+    ),
+    "patch-tiny": Preset(
+        "patch", {"width": 32, "depth": 2, "heads": 2}, _PATCH, _PATCH_TUNING
+    ),
     "cbramod": Preset("cbramod", {}, _CBRAMOD, _CBRAMOD_TUNING),
     "cbramod-small": _cbramod(width=80, depth=4, heads=4),
     "cbramod-tiny": _cbramod(width=40, depth=1, heads=2),

@@ -6,9 +6,14 @@ names alone, and never by the order in which a user happens to list them.
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 
+import mne
+import numpy as np
+
 from bfm2.data.channels import canonical, newer_name
+from bfm2.data.labels import sockets
 
 # Rows of the 10-10 system from front to back; the temporal names share a row each.
 _ROWS = ["N", "FP", "AF", "F", "FC FT", "C T", "CP TP", "P", "PO", "O", "I"]
@@ -53,3 +58,20 @@ def arrange(
     else:
         ordered = sorted(names, key=lambda name: [*map(_place, name.split("-"))])
     return [names.index(name) for name in ordered], tuple(ordered)
+
+
+@cache
+def standard_sites() -> dict[str, np.ndarray]:
+    """Where each electrode of the 10-05 system lies, in metres."""
+    montage = mne.channels.make_standard_montage("colin27_1005")
+    return {canonical(k): xyz for k, xyz in montage.get_positions()["ch_pos"].items()}
+
+
+def positions(channels: Sequence[str]) -> np.ndarray:
+    """(channels, 3) in units of 10 cm. What is no 10-05 site is at zero."""
+    sites, numbered = standard_sites(), sockets(channels)
+    places = np.zeros((len(channels), 3), np.float32)
+    for place, name in zip(places, channels, strict=True):
+        if name not in numbered:
+            place[:] = 10 * sites.get(canonical(name), 0)
+    return places

@@ -1,7 +1,6 @@
 """The channels of a recording that a repair can use, and where they lie."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import mne
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from bfm2.checkpoint.model import Model
 from bfm2.data.channels import find_channels
 from bfm2.data.labels import canonical, is_pair, sites, sockets
+from bfm2.data.montage import standard_sites
 
 _NOWHERE, _EARS = np.full(3, np.nan), {"A1", "A2"}
 
@@ -67,12 +67,6 @@ def _positions(names: dict[str, str], info: mne.Info) -> dict[str, np.ndarray]:
         xyz = info["chs"][info.ch_names.index(label)]["loc"][:3]
         if np.linalg.norm(xyz) > 0 and not is_pair(site):
             own[label] = xyz
-        if site in _standard() and label not in numbered:
-            usual[label] = _standard()[site]
+        if site in standard_sites() and label not in numbered:
+            usual[label] = standard_sites()[site]
     return max(own, usual, key=len)
-
-
-@cache
-def _standard() -> dict[str, np.ndarray]:
-    montage = mne.channels.make_standard_montage("colin27_1005")
-    return {canonical(k): xyz for k, xyz in montage.get_positions()["ch_pos"].items()}

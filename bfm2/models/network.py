@@ -1,6 +1,7 @@
 """What every network offers to the rest of the library."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,8 @@ class Network(nn.Module):
     pass_size = 600_000
     #: How ``embed`` and the estimators pool it, unless they are told.
     pooling = "moments"
+    #: Whether it is given the channels' positions, as a tensor, and not their names.
+    placed = False
     #: Prefixes of the parameters that ``encode`` does not use.
     pretraining_only: tuple[str, ...] = ()
     #: Prefixes of the parameters that start afresh when ``for_montage`` changes.
@@ -25,13 +28,13 @@ class Network(nn.Module):
         """The settings with which the network can read these channels."""
         return settings
 
-    def encode(self, x: Tensor, channels: Sequence[str]) -> Tensor:
+    def encode(self, x: Tensor, channels: Any, /) -> Tensor:
         """Map (batch, channels, samples) to (batch, features, electrodes, steps)."""
         raise NotImplementedError
 
-    def layers(self, x: Tensor, channels: Sequence[str]) -> Tensor:
+    def layers(self, x: Tensor, channels: Any, /) -> Tensor:
         """Features from every depth, already pooled: (batch, size)."""
-        raise ValueError('Only a SplitUNet has the pooling "layers".')
+        raise ValueError('Only our own networks have the pooling "layers".')
 
     def windows_per_pass(self, shape: Sequence[int], device: torch.device) -> int:
         """How many windows of shape (..., channels, samples) to take at a time."""

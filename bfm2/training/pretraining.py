@@ -1,6 +1,8 @@
 """Pretraining without labels, by whichever objective belongs to the model."""
 
+from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from bfm2.checkpoint.loading import ModelLike, load, resolve, untrained
 from bfm2.checkpoint.model import Model
 from bfm2.checkpoint.presets import PRESETS, get_preset
 from bfm2.checkpoint.target import Target, describe_labels, encode_labels
+from bfm2.data.pooling import pool, shared_channels
 from bfm2.data.windows import Windows
 from bfm2.evaluation.splits import check_disjoint, hold_out, subject_groups
 from bfm2.models.shaped import ShapedUNet
@@ -28,11 +31,13 @@ from bfm2.training.masked import (
     SpectrumPrediction,
 )
 from bfm2.training.objective import Objective
+from bfm2.training.patch_matching import PatchMatching
 from bfm2.training.run_folder import STATE_FILE
 
 OBJECTIVES: dict[str, type[Objective]] = {
     "splitunet": FlowMatching,
     "shaped": ArcMatching,
+    "patch": PatchMatching,
     "masked": MaskedReconstruction,
     "cbramod": MaskedReconstruction,
     "labram": CodePrediction,
@@ -42,7 +47,7 @@ VALIDATION_WINDOWS, PRIOR_WINDOWS = 128, 4000
 
 
 def pretrain(
-    windows: Windows,
+    windows: Windows | Sequence[Windows],
     out: str | Path,
     *,
     model: str = "shaped-small",
@@ -57,7 +62,7 @@ def pretrain(
     save_every: float = 60,
     **recipe: Any,
 ) -> Model:
-    """Pretrain a model on the clean windows, and return it.
+    """Pretrain a model, and return it.
 
     Calling it again resumes the run in ``out``, and more ``steps`` continue it. Other
     settings or data are refused. Under ``torchrun`` the processes share each batch.
@@ -65,7 +70,8 @@ def pretrain(
     Parameters
     ----------
     windows
-        From :func:`prepare`. Those that are not ``clean`` are skipped.
+        From :func:`prepare`. Those that are not ``clean`` are skipped. A patch model
+        learns from those too, and takes a list of cohorts with different montages.
     out
         Folder for the checkpoint, the record and the losses.
     model
@@ -76,7 +82,7 @@ def pretrain(
         Windows of other subjects, or the share of subjects to hold out. A share holds
         out nobody if there are no subject ids, or only one subject.
     conditional
-        For a shaped model: learn the labels too, for :func:`sample` to ask for.
+        For a shaped or patch model: learn the labels too, for :func:`sample`.
     settings
         Arguments of the network that differ from the preset's.
     tokenizer
@@ -110,16 +116,28 @@ def pretrain(
             f"{model} learns from labels only; use finetune or Classifier."
         )
     chosen, out = preset.pretraining.but(**recipe), Path(out).expanduser()
-    training, held_out = _divide(windows, validation, seed)
+    kind = OBJECTIVES[preset.architecture]
+    cohorts = windows if isinstance(windows, list | tuple) else [windows]
+    if not all(isinstance(cohort, Windows) for cohort in cohorts):
+        raise TypeError(f"Expected windows from bfm2.prepare, not {type(windows)}.")
+    if len(cohorts) > 1 and not kind.takes_any_eeg:
+        raise ValueError(f"{model} takes one cohort; prepare the recordings together.")
+    whole = cohorts[0] if len(cohorts) == 1 else pool(cohorts)
+    training, held_out = _divide(whole, validation, seed, kind.takes_any_eeg)
     labels = None
     if conditional:
-        if preset.architecture != "shaped":
-            raise ValueError(f"{model} cannot be conditional; use a shaped model.")
+        if preset.architecture not in ("shaped", "patch"):
+            raise ValueError(
+                f"{model} cannot be conditional; use a shaped or patch model."
+            )
         classes = describe_labels(training.table["label"], regression=False)
         labels = encode_labels(training.table["label"], Target("", 0, **classes))
         settings = {**(settings or {}), **classes}
-    start = untrained(model, windows.preprocessing, settings=settings, seed=seed)
-    card, extras = start.card.having_seen(training), {}
+    own = replace(whole.preprocessing, channels=shared_channels(cohorts))
+    start = untrained(model, own, settings=settings, seed=seed)
+    card, extras = start.card.having_seen(training), dict[str, Any]()
+    if kind.takes_any_eeg:  # Its batches vary in shape, and each would be compiled.
+        extras, compile = {"pooled": whole.channels}, compile or False
     tokenizer = resolve(tokenizer, trained_to="give codes") if tokenizer else None
     if preset.tokenizer:
         tokenizer = tokenizer or _own_tokenizer(
@@ -133,8 +151,8 @@ def pretrain(
     elif tokenizer:
         raise ValueError(f"{model} uses no tokenizer.")
     start.card = card
-    objective = OBJECTIVES[preset.architecture](start.network, start.channels, **extras)
-    per_pass = start.network.windows_per_pass(training.data.shape, device)
+    objective = kind(start.network, start.channels, **extras)
+    per_pass = start.network.windows_per_pass((len(own.channels), own.n_times), device)
     if not (out / STATE_FILE).exists():
         if isinstance(start.network, ShapedUNet):
             _fit_prior(start.network, training, labels, seed)
@@ -178,16 +196,16 @@ def pretrain(
 
 
 def _divide(
-    windows: Windows, validation: Windows | float, seed: int
+    windows: Windows, validation: Windows | float, seed: int, artefacts: bool
 ) -> tuple[Windows, Windows | None]:
-    training = _clean(windows)
+    training = windows if artefacts else _clean(windows)
     if isinstance(validation, Windows):
         if validation.preprocessing != windows.preprocessing:
             raise ValueError(
                 "The validation windows were prepared with other settings."
             )
         check_disjoint(windows, validation)
-        return training, _clean(validation)
+        return training, validation if artefacts else _clean(validation)
     known = training.table["subject"].notna().any()
     if validation and known and subject_groups(training).max() > 0:
         return hold_out(training, validation, seed)
@@ -195,8 +213,6 @@ def _divide(
 
 
 def _clean(windows: Windows) -> Windows:
-    if not isinstance(windows, Windows):
-        raise TypeError(f"Expected windows from bfm2.prepare, not {type(windows)}.")
     if not windows.table["clean"].any():
         raise ValueError(
             f"None of the {len(windows)} windows is clean, and pretraining skips the "
