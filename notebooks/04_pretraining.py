@@ -30,7 +30,7 @@ import torch
 import bfm2
 from bfm2.evaluation.spectra import band_powers
 from bfm2.flow.matching import arc_path, straight_path, velocity_loss
-from bfm2.generation.sampling import shaped_prior
+from bfm2.generation.flows import shaped_prior
 from bfm2.training.flow_matching import ArcMatching
 from bfm2.training.learner import Learner
 

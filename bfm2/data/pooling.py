@@ -52,7 +52,7 @@ class _Pooled:
         rows = np.arange(len(self))[first]
         x = np.full((len(rows), *self.shape[1:]), np.nan, np.float32)
         owners = np.searchsorted(self.starts, rows, "right") - 1
-        for owner in np.unique(owners):
+        for owner in np.unique(owners).tolist():
             own = np.flatnonzero(owners == owner)
             data = self.cohorts[owner].data[rows[own] - self.starts[owner]]
             x[np.ix_(own, self.columns[owner])] = data

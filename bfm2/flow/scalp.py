@@ -78,8 +78,10 @@ def fit_covariance(
     def growth(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
         return np.sqrt(1 - trust + trust * found.clip(0) / expected)
 
-    parts = np.stack(np.broadcast_arrays(START[0] * prior, START[1] * field))
-    noise = np.full(prior.shape[:2], START[2])
+    shape = len(measured), len(referential), len(referential)
+    parts = np.empty((2, *shape))
+    parts[0], parts[1] = START[0] * prior, START[1] * field
+    noise = np.full(shape[:2], START[2])
     reference = REFERENCE * np.outer(referential, referential)[good][:, good]
     for left in range(ROUNDS, 0, -1):
         among = parts[..., good, :][..., good]  # (parts, bands, good, good)

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from bfm2.checkpoint.loading import ModelLike, resolve
-from bfm2.checkpoint.model import Model
 from bfm2.data.labels import canonical
 from bfm2.data.signals import from_mne
 from bfm2.flow.conditioning import channel_weights, mix_channels
@@ -17,8 +16,9 @@ from bfm2.flow.prior import ShapedPrior
 from bfm2.flow.scalp import distance_covariance, extend, fit_covariance
 from bfm2.generation import span_filling
 from bfm2.generation.electrodes import Electrodes
+from bfm2.generation.flows import shaped_prior
 from bfm2.generation.limits import check_size
-from bfm2.generation.sampling import shaped_prior
+from bfm2.models.patch_flow import PatchFlow
 
 # As a BAD annotation, it is no event, and keeps invented EEG out of epochs and windows.
 SPAN_MARK, CHANNEL_MARK = "BAD_FILLED", "Filled by bfm2: "
@@ -43,7 +43,7 @@ def inpaint(
     Parameters
     ----------
     model
-        A pretrained shaped model.
+        A pretrained shaped or patch model.
     channels
         Channels to replace by what is expected of them, given every good EEG channel
         that the model knows, or that has a position or a 10-05 name. By default the
@@ -51,7 +51,7 @@ def inpaint(
     spans
         Pairs (start, stop) in seconds, as in ``raw.times``, of at most 10 s. Each is
         replaced by **invented** EEG, with the cross-spectrum of its surroundings, which
-        it joins. This needs a recording whose EEG channels are the model's.
+        it joins. A shaped model needs a recording whose EEG channels are its own.
     seed
         Decides what is invented.
 
@@ -66,7 +66,8 @@ def inpaint(
     values = len(raw.ch_names) * int(raw.n_times)
     check_size("inpaint", channels=len(raw.ch_names), values=values, bytes_per_value=20)
     model = resolve(model, trained_to="repair")
-    prior, electrodes = shaped_prior(model), Electrodes.of(raw, model)
+    prior = None if isinstance(model.network, PatchFlow) else shaped_prior(model)
+    electrodes = Electrodes.of(raw, model)
     if model.card.target or not model.card.recordings:
         raise ValueError("This needs a model that is pretrained, and not fine-tuned.")
     names, bad = electrodes.labels, _bad_channels(raw, channels, electrodes)
@@ -84,9 +85,10 @@ def inpaint(
         )
     sources, filled = [names[i] for i in good], [names[i] for i in bad]
     _check_projectors(raw, sources, filled)
-    labels = names[: len(electrodes.in_model)]
+    spanned = range(len(electrodes.in_model)) if prior else sorted(good + bad)
+    labels, sites = ([one[i] for i in spanned] for one in (names, electrodes.sites))
     if gaps:
-        _check_whole_montage(model, raw, labels, filled)
+        _check_whole_montage(model.channels if prior else sites, raw, labels, filled)
 
     raw, sfreq = raw.copy().load_data(verbose="error"), raw.info["sfreq"]
     present, usable, pieces = _survey(raw, sources, gaps)
@@ -100,7 +102,7 @@ def inpaint(
         x = raw.get_data(labels, start - left, stop + right)
         before, hidden, after = np.split(x, [left, left + stop - start], 1)
         raw[labels, start:stop] = span_filling.invent(
-            model, before, after, hidden.shape[1], sfreq, seed
+            model, sites, before, after, hidden.shape[1], sfreq, seed
         )
         onset = raw.first_time + start / sfreq
         raw.annotations.append(onset, (stop - start) / sfreq, SPAN_MARK)
@@ -109,7 +111,7 @@ def inpaint(
 
 def _fill_channels(
     raw: mne.io.BaseRaw,
-    prior: ShapedPrior,
+    prior: ShapedPrior | None,
     electrodes: Electrodes,
     good: list[int],
     bad: list[int],
@@ -120,10 +122,11 @@ def _fill_channels(
     """In place, with weights of its own for each unbroken piece of the recording."""
     sources, filled = ([electrodes.labels[i] for i in rows] for rows in (good, bad))
     sfreq, referential = raw.info["sfreq"], electrodes.referential
-    typical = prior.decode(torch.zeros_like(prior.centres[:1]))[1][0].real.double()
-    learned = typical.numpy()[:, electrodes.in_model][..., electrodes.in_model]
-    field = distance_covariance(electrodes.positions)
-    extended = extend(learned, field, referential)
+    extended = field = distance_covariance(electrodes.positions)
+    if prior:
+        typical = prior.decode(torch.zeros_like(prior.centres[:1]))[1][0].real.double()
+        learned = typical.numpy()[:, electrodes.in_model][..., electrodes.in_model]
+        extended = extend(learned, field, referential)
     if np.isnan(electrodes.positions).any():  # As in a bipolar montage.
         field = extended
     for first, last in _runs(pieces):
@@ -213,7 +216,7 @@ def _check_projectors(raw: mne.io.BaseRaw, good: list[str], bad: list[str]) -> N
 
 
 def _check_whole_montage(
-    model: Model, raw: mne.io.BaseRaw, known: list[str], filled: list[str]
+    needed: Sequence[str], raw: mne.io.BaseRaw, known: list[str], filled: list[str]
 ) -> None:
     left_bad = [name for name in raw.info["bads"] if name not in filled]
     eeg = [
@@ -225,7 +228,7 @@ def _check_whole_montage(
             "Drop them, give them their type with raw.set_channel_types(), or pretrain "
             "on this montage."
         )
-    if len({*known} - {*left_bad}) < len(model.channels):
+    if len({*known} - {*left_bad}) < len(needed):
         raise ValueError(
-            f"Spans need all of {list(model.channels)}, each good or being filled."
+            f"Spans need all of {list(needed)}, each good or being filled."
         )

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from copy import deepcopy
+from dataclasses import replace
 from math import prod
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import mne
 import numpy as np
 import torch
-from torch import Generator, Tensor
 from tqdm import tqdm
 
 from bfm2._base import SFREQ, Json, Label
@@ -19,16 +18,13 @@ from bfm2._base.seeds import generator
 from bfm2.checkpoint.loading import ModelLike, resolve
 from bfm2.checkpoint.model import Model
 from bfm2.data.convert import to_epochs
-from bfm2.flow.matching import Field
-from bfm2.flow.prior import ShapedPrior
+from bfm2.data.montage import standard_sites
 from bfm2.flow.solve import ADAPTIVE, integrate
-from bfm2.flow.tiles import tiled
+from bfm2.generation.flows import default_solver, flow_of
 from bfm2.generation.limits import check_size
-from bfm2.models.shaped import ShapedUNet
+from bfm2.models.network import Network
+from bfm2.models.patch_flow import PatchFlow
 from bfm2.models.splitunet import MaskedUNet, SplitUNet
-
-#: In seconds. Attention is quadratic in length, so a longer sample goes in tiles.
-TILE, OVERLAP = 30, 2
 
 
 def sample(
@@ -36,6 +32,7 @@ def sample(
     n: int,
     *,
     seconds: float | None = None,
+    channels: Sequence[str] | None = None,
     label: Label = None,
     guidance: float = 1.0,
     seed: int = 0,
@@ -49,6 +46,8 @@ def sample(
     ----------
     seconds
         Length of each, up to an hour; by default that of the training windows.
+    channels
+        For a patch model, any electrodes of the 10-05 system; by default its own.
     label, guidance
         The class to generate, for a model pretrained with ``conditional=True``. A
         guidance of 1 aims at the class as it is, more exaggerates it, and 0 ignores it.
@@ -59,7 +58,7 @@ def sample(
     method, steps, tolerance
         ``"euler"``, ``"midpoint"`` or ``"rk4"`` with a number of steps, or the adaptive
         ``"dopri5"`` or ``"bosh3"`` with a tolerance. By default a shaped model takes 1
-        step (4 of Euler's), and the paper's takes 16.
+        step (4 of Euler's), a patch model 4 (8), and the paper's 16.
 
     Examples
     --------
@@ -69,10 +68,17 @@ def sample(
     model = resolve(model, trained_to="sample")
     solver: Json = {"method": method, "tolerance": tolerance}
     solver |= {} if steps is None else {"steps": steps}
-    x_1 = trajectories(model, n, (0, 1), seconds, seed, label, guidance, **solver)[-1]
-    epochs = to_epochs(x_1, model.card.preprocessing)
-    if isinstance(model.network, ShapedUNet) and model.network.classes:
-        name, code = _event(model.network.classes, label)
+    settings = model.card.preprocessing
+    if channels is not None:
+        settings = replace(settings, channels=cast(tuple[str, ...], channels))
+        if unknown := [*{*settings.channels} - {*standard_sites(), *model.channels}]:
+            raise ValueError(f"{sorted(unknown)} are no sites of the 10-05 system.")
+    *_, x_1 = trajectories(
+        model, n, (0, 1), seconds, seed, label, guidance, settings.channels, **solver
+    )
+    epochs = to_epochs(x_1, settings)
+    if classes := model.network.classes:
+        name, code = _event([*classes], label)
         epochs.events[:, 2], epochs.event_id = code, {name: code}
     return epochs
 
@@ -85,35 +91,26 @@ def trajectories(
     seed: int = 0,
     label: Label = None,
     guidance: float = 1.0,
+    channels: Sequence[str] | None = None,
     **solver: Any,
 ) -> np.ndarray:
     """The flow from noise at each time: (times, n, channels, samples), in 100 µV."""
     network = model.network
     masked = isinstance(network, MaskedUNet)
-    if not isinstance(network, SplitUNet) or masked or model.card.target:
+    if not isinstance(network, SplitUNet | PatchFlow) or masked or model.card.target:
         raise ValueError("Only a flow model that has not been fine-tuned can sample.")
     seconds = model.card.preprocessing.seconds if seconds is None else seconds
     if not (isinstance(n, Integral) and n >= 1 and 0.5 < seconds * SFREQ < np.inf):
         raise ValueError(f"Cannot generate {n} windows of {seconds} s.")
-    shape = (len(model.channels), round(seconds * SFREQ))
+    channels = channels or model.channels
+    shape = (len(channels), round(seconds * SFREQ))
     check_size(
         "sample", windows=n, seconds=seconds, channels=shape[0],
         values=int(n) * prod(shape), bytes_per_value=4 * len(times) + 12,
     )  # fmt: skip
     index = _class_index(network, label, guidance)
-    field = network if index is None else _guided(network, index, guidance)
-    longest = max(TILE * SFREQ, model.card.preprocessing.n_times)
-    field = tiled(field, longest, OVERLAP * SFREQ)
-    prior = shaped_prior(model) if isinstance(network, ShapedUNet) else None
-    if prior:
-        solver = shaped_solver(**solver)
-
-    def noise(source: Generator) -> Tensor:
-        if prior is None:
-            return torch.randn(shape, generator=source)
-        code = prior.draw_code(source, index, guidance)
-        return prior.noise(code, shape[1], source)[0]
-
+    flow = flow_of(model, channels, shape[1], index, guidance)
+    solver = default_solver(model, solver.get("method", "midpoint")) | solver
     keys = () if index is None else (index,)  # Else classes would share waveforms.
     # An adaptive solver steers by the whole batch, which would tie windows together.
     alone = solver.get("method") in ADAPTIVE
@@ -121,38 +118,21 @@ def trajectories(
     paths = np.empty((len(times), n, *shape), np.float32)
     for start in tqdm(range(0, n, size), unit="batch", delay=2):
         places = range(start, min(n, start + size))
-        x_0 = torch.stack([noise(generator(seed, i, *keys)) for i in places])
+        x_0 = torch.stack([flow.noise(generator(seed, i, *keys)) for i in places])
         # bfloat16's rounding is above any useful tolerance.
         precision = nullcontext() if alone else mixed_precision(model.device)
         with precision:
-            path = integrate(field, x_0.to(model.device), times, **solver)
-        paths[:, start : start + size] = path.cpu().numpy()
+            path = integrate(flow.field, x_0.to(model.device), times, **solver)
+        paths[:, start : start + size] = flow.to_eeg(path).cpu().numpy()
     return paths
 
 
-def shaped_solver(**given: Any) -> Json:
-    """Few, equal steps. One of Euler's would see only the start's zero field."""
-    return {"steps": 4 if given.get("method") == "euler" else 1, "crowding": 1, **given}
-
-
-def shaped_prior(model: Model) -> ShapedPrior:
-    """A shaped model's prior, on the host."""
-    if not isinstance(model.network, ShapedUNet):
-        raise ValueError(f"This needs a shaped model, not {model.card.preset}.")
-    if tuple(model.card.settings["prior_channels"]) != model.channels:
-        raise ValueError(
-            "The prior belongs to the montage of pretraining; use that model."
-        )
-    return deepcopy(model.network.prior).cpu()
-
-
-def _class_index(network: SplitUNet, label: Label, guidance: float) -> int | None:
+def _class_index(network: Network, label: Label, guidance: float) -> int | None:
     if label is None:
         if guidance != 1:
             raise ValueError("guidance needs a label to guide towards.")
         return None
-    classes = network.classes if isinstance(network, ShapedUNet) else []
-    if not classes:
+    if not (classes := [*network.classes]):
         raise ValueError("This model knows no labels; pretrain with conditional=True.")
     if label not in classes:
         raise ValueError(f"label is {label!r}; the model knows {classes}.")
@@ -168,13 +148,3 @@ def _event(classes: list[Label], label: Label) -> tuple[str, int]:
     if label is None:
         return "unlabelled", max(codes) + 1
     return str(classes[index := classes.index(label)]), int(codes[index])
-
-
-def _guided(network: SplitUNet, index: int, guidance: float) -> Field:
-    """Classifier-free guidance: from the flow for no class, past this class's."""
-
-    def field(x: Tensor, t: Tensor) -> Tensor:
-        own = network(x, t, torch.full_like(t, index, dtype=torch.long))
-        return own if guidance == 1 else torch.lerp(network(x, t), own, guidance)
-
-    return field

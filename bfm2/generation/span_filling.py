@@ -1,6 +1,7 @@
 """Inventing EEG for a stretch of time in which every channel is bad."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import mne
@@ -9,14 +10,18 @@ import torch
 import xxhash
 from scipy.linalg import orth
 from scipy.signal import resample_poly
+from torch import Generator, Tensor
 
 from bfm2._base import SFREQ, UNIT_VOLTS
 from bfm2._base.seeds import generator
 from bfm2.checkpoint.model import Model
 from bfm2.data.convert import to_array
 from bfm2.flow.conditioning import bridge
+from bfm2.flow.matching import arc_path
 from bfm2.flow.solve import integrate
-from bfm2.generation.sampling import shaped_prior, shaped_solver
+from bfm2.generation.flows import default_solver, flow_of, shaped_prior
+from bfm2.models.envelope import analyse, split, synthesise
+from bfm2.models.patch_flow import PatchFlow
 
 #: In seconds: the longest span, and the most and least of a side that informs it.
 LONGEST, MOST_CONTEXT, LEAST_CONTEXT = 10, 4, 1
@@ -74,31 +79,60 @@ def context(
 
 def invent(
     model: Model,
+    channels: Sequence[str],
     before: np.ndarray,
     after: np.ndarray,
     gap: int,
     sfreq: float,
     seed: int,
 ) -> np.ndarray:
-    """``gap`` samples to go between two sides: the model's channels, in volts.
+    """``gap`` samples to go between two sides, in volts.
 
     They are a free sample, plus the bridge over its mismatch with the sides.
     """
-    prior, known, codes = shaped_prior(model), np.hstack([before, after]), []
-    info = mne.create_info(list(model.channels), sfreq, "eeg")
+    known, sides = np.hstack([before, after]), []
+    info = mne.create_info(list(channels), sfreq, "eeg")
+    settings = replace(model.card.preprocessing, channels=tuple(channels))
     for side in (before, after):
         if (seconds := side.shape[1] // sfreq) >= LEAST_CONTEXT:
             piece = mne.io.RawArray(side, info, verbose="error")
-            window = to_array(piece, model.card.preprocessing, seconds)
-            codes.append(prior.encode(torch.tensor(window)))
+            sides.append(torch.tensor(to_array(piece, settings, seconds)))
     rate, size = Fraction(sfreq / SFREQ).limit_denominator(1000), known.shape[1] + gap
     # The same noise in two people's recordings would look like a shared response.
     source = generator(seed, xxhash.xxh32_intdigest(known.tobytes()))
-    x_0 = prior.noise(torch.cat(codes).mean(0)[None], int(size / rate) + 1, source)
-    x_1 = integrate(model.network, x_0.to(model.device), **shaped_solver())[-1, 0]
+    like = _continuing if isinstance(model.network, PatchFlow) else _from_shaped_prior
+    x_1 = like(model, channels, sides, int(size / rate) + 1, source)[0]
     free = resample_poly(x_1.cpu().numpy(), *rate.as_integer_ratio(), 1)[:, :size]
     # Stay in the recording's subspace, which an average reference or ICA has narrowed.
     axes = orth(known - known.mean(1, keepdims=True), 1e-5)
     edges = before.shape[1] + np.array([0, gap])
     first, middle, last = np.split(UNIT_VOLTS * axes @ axes.T @ free, edges, 1)
     return middle + bridge(before - first, after - last, gap)
+
+
+def _from_shaped_prior(
+    model: Model, _: Sequence[str], sides: list[Tensor], size: int, source: Generator
+) -> Tensor:
+    prior = shaped_prior(model)
+    code = torch.cat([*map(prior.encode, sides)]).mean(0)[None]
+    x_0 = prior.noise(code, size, source).to(model.device)
+    return integrate(model.network, x_0, **default_solver(model))[-1]
+
+
+def _continuing(
+    model: Model, channels: Sequence[str], sides: list[Tensor], size: int,
+    source: Generator,
+) -> Tensor:  # fmt: skip
+    """A sample whose envelope, and whose first seconds, are held to the sides'."""
+    waveforms, envelopes = zip(*(split(analyse(x)) for x in sides), strict=True)
+    start = sum(waveform.shape[2] for waveform in waveforms)
+    blank = torch.full((1, len(channels), (size + 1) // 2), torch.nan)
+    x_1 = torch.cat([*waveforms, blank, torch.stack(envelopes).mean(0)], 2)
+    flow = flow_of(model, channels, 2 * start + size)
+    x_0, x_1 = flow.noise(source)[None].to(model.device), x_1.to(model.device)
+
+    def field(x: Tensor, t: Tensor) -> Tensor:
+        return flow.field(x, t).where(x_1.isnan(), arc_path(x_0, x_1, t)[1])
+
+    end = integrate(field, x_0, **default_solver(model))[-1].where(x_1.isnan(), x_1)
+    return synthesise(end[..., start:], size)

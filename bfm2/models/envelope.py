@@ -19,15 +19,22 @@ CENTRE, SPREAD = -2.8, 0.5
 KNEE = 4  # In SDs. Past it the waveform is compressed, or artefacts would rule a loss.
 
 
-def spectrum(x: Tensor, sfreq: float = SFREQ) -> tuple[Tensor, Tensor]:
-    """Frequencies and Fourier coefficients, mirrored so that the ends meet."""
-    hz = torch.fft.rfftfreq(2 * x.shape[-1], 1 / sfreq, device=x.device)
-    return hz, torch.fft.rfft(torch.cat([x, x.flip(-1)], -1).float())
+def spectrum(x: Tensor) -> Tensor:
+    """The cosine transform, which assumes no jump where the ends would meet."""
+    samples = x.shape[-1]
+    waves = torch.fft.rfft(torch.cat([x, x.flip(-1)], -1).float(), norm="forward")
+    return (waves[..., :samples] / _half_sample(samples, x.device)).real
 
 
 def signal(waves: Tensor, samples: int) -> Tensor:
-    """The inverse of :func:`spectrum`, at any rate."""
-    return torch.fft.irfft(waves, 2 * samples)[..., :samples]
+    """The inverse of :func:`spectrum`. Another number of ``samples`` resamples."""
+    waves = waves[..., :samples]
+    waves = waves * _half_sample(samples, waves.device)[: waves.shape[-1]]
+    return torch.fft.irfft(waves, 2 * samples, norm="forward")[..., :samples]
+
+
+def frequencies(samples: int, device: torch.device) -> Tensor:
+    return torch.arange(samples, device=device) * (SFREQ / 2 / samples)
 
 
 def state_size(samples: int) -> int:
@@ -41,25 +48,30 @@ def split(state: Tensor) -> tuple[Tensor, Tensor]:
 
 def analyse(x: Tensor) -> Tensor:
     """From (batch, electrodes, samples) to the state: both parts, end to end."""
-    hz, waves = spectrum(x)
-    waves = waves * (_emphasis(hz) * ((TOP_HZ - hz) / 3).clamp(0, 1))
+    size = math.ceil(x.shape[-1] / 2)
+    hz = frequencies(x.shape[-1], x.device)[:size]
+    waves = spectrum(x)[..., :size] * (_emphasis(hz) * ((TOP_HZ - hz) / 3).clamp(0, 1))
     tents = _tents(hz)
     means = tents * (hz < TOP_HZ)
-    means = means / (8 * x.shape[-1] * means.sum(1, keepdim=True).clamp(1e-3))
-    power = (waves.real.square() + waves.imag.square()) @ means.T
+    power = waves.square() @ (size * means / means.sum(1, keepdim=True).clamp(1e-3)).T
     # The floor keeps what a filter has removed from being whitened back.
     level = (power + 1e-3 * power.mean(2, keepdim=True) + 1e-7).log() / 2
-    white = signal(waves * (-level @ tents).exp(), x.shape[-1])[..., ::2]
+    white = signal(waves * (-level @ tents).exp(), size)
     return torch.cat([KNEE * (white / KNEE).asinh(), (level - CENTRE) / SPREAD], 2)
 
 
 def synthesise(state: Tensor, samples: int) -> Tensor:
     """The EEG of a state, with nothing above ``TOP_HZ``."""
     waveform, envelope = split(state)
-    hz, waves = spectrum(KNEE * (waveform / KNEE).clamp(-4, 4).sinh(), SFREQ / 2)
+    hz = frequencies(samples, state.device)[: waveform.shape[-1]]
+    waves = spectrum(KNEE * (waveform / KNEE).clamp(-4, 4).sinh())
     level = (envelope * SPREAD + CENTRE) @ _tents(hz)
-    waves = waves * (2 * level.exp() / _emphasis(hz) * (hz < TOP_HZ))
-    return signal(waves, 2 * waveform.shape[-1])[..., :samples]
+    return signal(waves * (level.exp() / _emphasis(hz) * (hz < TOP_HZ)), samples)
+
+
+def _half_sample(samples: int, device: torch.device) -> Tensor:
+    """The phases of a signal that is mirrored between two samples."""
+    return torch.exp(0.5j * math.pi / samples * torch.arange(samples, device=device))
 
 
 def _emphasis(hz: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bfm2._base import Json
+from bfm2._base import Json, Label
 
 
 class Network(nn.Module):
@@ -16,6 +16,8 @@ class Network(nn.Module):
     pass_size = 600_000
     #: How ``embed`` and the estimators pool it, unless they are told.
     pooling = "moments"
+    #: The labels that it can be asked to generate.
+    classes: Sequence[Label] = ()
     #: Whether it is given the channels' positions, as a tensor, and not their names.
     placed = False
     #: Prefixes of the parameters that ``encode`` does not use.

@@ -8,7 +8,14 @@ from torch import Generator, Tensor
 
 from bfm2.data.montage import positions
 from bfm2.flow.matching import arc_path
-from bfm2.models.envelope import analyse, signal, spectrum, split, state_size
+from bfm2.models.envelope import (
+    analyse,
+    frequencies,
+    signal,
+    spectrum,
+    split,
+    state_size,
+)
 from bfm2.models.patch_flow import ALTERED, AS_RECORDED, PatchFlow
 from bfm2.training.flow_matching import UNLABELLED
 from bfm2.training.objective import Objective
@@ -80,7 +87,8 @@ class PatchMatching(Objective[PatchFlow]):
     ) -> Tensor:
         low, high, gain = changes[:, :, None, None]
         with torch.autocast(x.device.type, enabled=False):
-            hz, waves = spectrum(x - reference[:, None] @ x)
+            hz = frequencies(x.shape[2], x.device)
+            waves = spectrum(x - reference[:, None] @ x)
             passed = (hz - low + 1).clamp(0, 1) * ((high - hz) / 6 + 1).clamp(0, 1)
             state = analyse(signal(waves * (gain * passed), x.shape[2]))
         waveform, envelope = split(self.errors(state, *rest).square())

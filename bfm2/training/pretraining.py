@@ -117,7 +117,7 @@ def pretrain(
         )
     chosen, out = preset.pretraining.but(**recipe), Path(out).expanduser()
     kind = OBJECTIVES[preset.architecture]
-    cohorts = windows if isinstance(windows, list | tuple) else [windows]
+    cohorts = [*windows] if isinstance(windows, Sequence) else [windows]
     if not all(isinstance(cohort, Windows) for cohort in cohorts):
         raise TypeError(f"Expected windows from bfm2.prepare, not {type(windows)}.")
     if len(cohorts) > 1 and not kind.takes_any_eeg:
