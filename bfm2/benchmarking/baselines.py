@@ -6,13 +6,14 @@ from itertools import pairwise
 import numpy as np
 from scipy.fft import rfft, rfftfreq
 
-from bfm2._base import SFREQ, WindowArray
+from bfm2._base import MICROVOLTS, SFREQ, WindowArray
 from bfm2.checkpoint.views import WHOLE, PassBand
 from bfm2.evaluation.spectra import BANDS, log_band_powers
 
 # Gamma stops short of the 50 Hz notch.
 _BANDS = list({**BANDS, "gamma": (30, 45)}.values())
 _FINE_EDGES = (0, 1, 2, 3, 4, 6, 8, 9, 10, 11, 12, 14, 17, 20, 25, 30, 35, 40, 45)
+STRETCHES, KNEE_UV = 20, 5
 
 
 def band_power_features(x: WindowArray, band: PassBand = WHOLE) -> np.ndarray:
@@ -59,6 +60,20 @@ def log_covariances(x: WindowArray, band: PassBand = WHOLE) -> np.ndarray:
     return np.concatenate(vectors)
 
 
+def waveform_features(
+    x: WindowArray, band: PassBand = WHOLE, n_times: int | None = None
+) -> np.ndarray:
+    """Each channel's mean in twenty stretches of ``n_times``, for evoked responses.
+
+    Large values are compressed, and what a shorter window lacks counts as zero.
+    """
+    x = np.asarray(x, np.float32)
+    n_times = n_times or x.shape[2]
+    stretch = np.arange(x.shape[2]) * STRETCHES // n_times
+    means = (stretch[:, None] == np.arange(STRETCHES)) * np.float32(STRETCHES / n_times)
+    return np.arcsinh(x @ means * MICROVOLTS / KNEE_UV).reshape(len(x), -1)
+
+
 def _within(band: PassBand, bands: Iterable[PassBand]) -> list[PassBand]:
     return [(low, high) for low, high in bands if low < band[1] and high > band[0]]
 
@@ -68,4 +83,5 @@ BASELINES: dict[str, tuple[Callable[..., np.ndarray], ...]] = {
     "band-power": (band_power_features,),
     "riemann": (riemann_features,),
     "plain": (riemann_features, spectral_shape_features),
+    "waveform": (waveform_features,),
 }

@@ -17,17 +17,23 @@ from sklearn.utils.validation import check_is_fitted
 from bfm2._base import Json
 from bfm2._base.files import place_for
 from bfm2._base.tensors import read_tensors, write_tensors
-from bfm2.benchmarking.baselines import BASELINES, log_covariances, riemann_features
+from bfm2.benchmarking.baselines import (
+    BASELINES,
+    log_covariances,
+    riemann_features,
+    waveform_features,
+)
 from bfm2.benchmarking.features import Blocks, Extractor, FeatureFunction
 from bfm2.benchmarking.inputs import opened, scalp_channels
 from bfm2.benchmarking.people import Labelled, with_people
-from bfm2.benchmarking.probe import Probe, fit_probe
+from bfm2.benchmarking.probe import Probe
 from bfm2.benchmarking.readouts import (
     ReadOuts,
     bands_below,
     bands_passed,
     needs_reference_or_gain,
 )
+from bfm2.benchmarking.stacking import fit_stack
 from bfm2.checkpoint.card import Card
 from bfm2.checkpoint.domain import Domain, answer, refuse_blank
 from bfm2.checkpoint.inference import predict_windows
@@ -40,6 +46,7 @@ from bfm2.checkpoint.views import WHOLE, PassBand, View
 from bfm2.data.convert import EEG, stamped_filters, to_windows
 from bfm2.data.limits import check_limit
 from bfm2.data.windows import Preprocessing, Windows
+from bfm2.models.patch_flow import PatchFlow
 from bfm2.training.finetuning import finetune
 
 logger = logging.getLogger("bfm2")
@@ -231,8 +238,19 @@ class Estimator(BaseEstimator):
     def extractor(self, domain: Domain | None = None) -> Extractor:
         name = "plain" if self.model_ and self.plain else self.model
         baselines = BASELINES.get(name, ()) if isinstance(name, str) else ()
+        if self._stacks:
+            baselines += BASELINES["waveform"]
+        if domain:
+            timed = partial(waveform_features, n_times=domain.n_times)
+            baselines = tuple(timed if f is waveform_features else f for f in baselines)
         widest = (0, domain.top) if domain else WHOLE
         return Extractor(self.model_ or self._function, self.pooling, baselines, widest)
+
+    @property
+    def _stacks(self) -> bool:
+        """Whether the waveform has a probe of its own, beside the pooled features'."""
+        model = self.model_
+        return bool(model and self.plain and isinstance(model.network, PatchFlow))
 
     @property
     def _function(self) -> FeatureFunction | None:
@@ -293,7 +311,8 @@ class Estimator(BaseEstimator):
 
         def fit(band: PassBand) -> Probe:
             blocks = features(windows, View(band, domain.invariant))
-            return fit_probe(blocks, truth, people, penalty)
+            groups = [blocks[:-1], blocks[-1:]] if self._stacks else [blocks]
+            return fit_stack(groups, truth, people, penalty)
 
         bands = [*filter(self.extractor(domain).reads, bands_below(domain.top))]
         return ReadOuts(bands, fit, {bands[0]: fit(bands[0])})
@@ -314,12 +333,14 @@ class Classifier(ClassifierMixin, Estimator):
     ----------
     model
         A model, its folder, a shipped name or a preset. Or ``"band-power"``,
-        ``"riemann"`` or ``"plain"`` features. Or your own function from an array
-        like ``Windows.data`` to features, which must treat each window on its own.
+        ``"riemann"``, ``"plain"`` or ``"waveform"`` features. Or your own function
+        from an array like ``Windows.data`` to features, which must treat each window
+        on its own.
     pooling
         As in :func:`embed`.
     plain
-        Whether a frozen network has the ``"plain"`` features beside its own.
+        Whether a frozen network has the ``"plain"`` features beside its own. A
+        patch model then has the ``"waveform"`` too, weighted by what that adds.
     C
         The inverse of the penalty, usefully from 1 to 10,000. By default it is chosen
         by leaving out each training subject. Without subject ids, each fifth of the

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,14 @@ class Probe:
         return values if regression else softmax(values, axis=1)
 
 
+class LeftOut(NamedTuple):
+    """What a probe ``said`` of people who were left out, less its prior."""
+
+    said: np.ndarray
+    truth: np.ndarray
+    weights: np.ndarray
+
+
 def fit_probe(
     blocks: Sequence[np.ndarray],
     truth: np.ndarray,
@@ -53,6 +62,15 @@ def fit_probe(
     Each block of features has an equal say, and so has each class. Every person is left
     out in turn. Those predictions choose the penalty, and calibrate the probabilities.
     """
+    return fit_and_leave_out(blocks, truth, people, penalty)[0]
+
+
+def fit_and_leave_out(
+    blocks: Sequence[np.ndarray],
+    truth: np.ndarray,
+    people: np.ndarray | None,
+    penalty: float | None,
+) -> tuple[Probe, LeftOut]:
     x = np.hstack(blocks, dtype=np.float32)
     classes = truth if truth.ndim == 1 else np.zeros(len(truth), int)
     y = np.eye(classes.max() + 1)[classes] if truth.ndim == 1 else truth
@@ -81,7 +99,9 @@ def fit_probe(
         losses = np.array([judged(candidate)[0] for candidate in PENALTIES])
         shares = softmax(-len(np.unique(groups)) * losses)
         penalty = float(np.exp(shares @ np.log(PENALTIES)))
-    loss, sharpness = judged(penalty)
+    said = ridge.left_out(groups, penalty)
+    loss, sharpness = judge(said, y[rows], ridge.weights)
+    left_out = LeftOut(sharpness * (said - weights @ y), y[rows], ridge.weights)
     skill = judge(weights @ y + 0 * y[rows], y[rows], ridge.weights)[0] - loss
     if len(rows) == len(x):
         slopes = ridge.slopes(penalty)
@@ -94,7 +114,7 @@ def fit_probe(
     slopes = sharpness * slopes / scale[:, None]
     offsets = sharpness * weights @ y - centre @ slopes
     metric = (1 / scale / reach).astype(np.float32)
-    return Probe(slopes, offsets, centre, metric, penalty, skill)
+    return Probe(slopes, offsets, centre, metric, penalty, skill), left_out
 
 
 class KernelRidge:

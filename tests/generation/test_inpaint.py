@@ -277,3 +277,21 @@ def test_what_cannot_be_filled_is_refused(shaped, raw):
         bfm2.inpaint(bfm2.untrained("shaped-tiny"), raw, "C3")
     with pytest.raises(TypeError, match="MNE Raw"):
         bfm2.inpaint(shaped, raw.get_data(), "C3")
+
+
+@pytest.fixture(scope="module")
+def patch(cohort, tmp_path_factory):
+    options = {"model": "patch-tiny", "steps": 2, "validation": 0}
+    return bfm2.pretrain(cohort[1], tmp_path_factory.mktemp("patch"), **options)
+
+
+def test_a_patch_model_repairs_a_cap_that_it_has_never_seen(patch):
+    raw = dense_cap("biosemi32")
+    ours, spline = np.mean([errors(patch, raw, name) for name in raw.ch_names[::4]], 0)
+    assert ours < spline
+    raw.apply_function(lambda x: 10 * x, picks=["PO3"])
+    filled = bfm2.inpaint(patch, raw, spans=[(4, 6)])
+    ours, real = (one.get_data(tmin=4, tmax=6).std(1) for one in (filled, raw))
+    assert ours.argmax() == real.argmax() and 0.5 < np.median(ours / real) < 2
+    assert np.array_equal(filled.get_data(tmax=4), raw.get_data(tmax=4))
+    assert relative_error(*(one.get_data(tmin=4, tmax=6) for one in (filled, raw))) > 1

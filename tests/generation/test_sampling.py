@@ -112,3 +112,17 @@ def test_only_flow_models_sample(model):
         bfm2.sample(bfm2.untrained("cbramod-tiny"), 1)
     with pytest.raises(ValueError, match="Cannot generate 0"):
         bfm2.sample(model, 0)
+
+
+def test_a_patch_model_samples_any_sites_in_eight_evaluations(monkeypatch):
+    model, times = bfm2.untrained("patch-tiny"), []
+    monkeypatch.setattr(
+        model.network, "forward", lambda x, t, _: times.append(t) or 0 * x
+    )
+    epochs = bfm2.sample(model, 1, seconds=1.005, channels=["FC3", "T7", "POz"])
+    assert epochs.ch_names == ["FC3", "T3", "POz"] and len(epochs.times) == 201
+    assert len(times) == 8
+    with pytest.raises(ValueError, match="E17.* no sites"):
+        bfm2.sample(model, 1, channels=["Cz", "E17"])
+    with pytest.raises(ValueError, match="generates only"):
+        bfm2.sample("bfm2-small", 1, channels=["Cz"])

@@ -159,7 +159,7 @@ def test_labels_that_cannot_be_met_are_refused(conditional, shaped, tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             bfm2.sample(model, 1, **options)
-    with pytest.raises(ValueError, match="use a shaped model"):
+    with pytest.raises(ValueError, match="use a shaped or patch model"):
         bfm2.pretrain(toy_windows(), tmp_path, model="splitunet", conditional=True)
     unlabelled = toy_windows()
     unlabelled.table["label"] = None

@@ -143,7 +143,7 @@ def test_validation_subjects_are_held_out_and_the_run_is_recorded(tmp_path):
     model = pretrain(tmp_path, validation=0.34, seed=5)
     record, losses = bfm2.read_record(tmp_path)
     assert len(model.card.subjects) == 4 and losses["validation_loss"].iloc[-1] > 0
-    assert record["settings"]["seed"] == 5 and record["format"] == 1
+    assert record["settings"]["seed"] == 5 and record["format"] == 2
     assert torch.__version__.startswith(record["ran_on"][0]["torch"])
     with pytest.raises(ValueError, match="both sides"):
         pretrain(tmp_path / "leak", validation=toy_windows())
