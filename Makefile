@@ -17,7 +17,7 @@ VENV = @python=$(or $(3),$$(.ci/find-python $(2))) && "$$python" -m venv --clear
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: book lint quick test test-node publish prose timings recipes transfer ship
-.PHONY: invariance gpu gpu-kit install
+.PHONY: base repair invariance gpu gpu-kit install
 
 book: $(READY)
 	$(BUILD) book --profile $(PROFILE) --device $(DEVICE)
@@ -54,6 +54,12 @@ recipes: $(READY)
 
 transfer: $(READY)
 	$(EXPERIMENT).transfer --device $(DEVICE) $(if $(MINUTES),--minutes $(MINUTES))
+
+base: $(READY)
+	$(EXPERIMENT).base --device $(DEVICE)
+
+repair: $(READY)
+	$(EXPERIMENT).repair
 
 invariance: $(READY)
 	$(EXPERIMENT).invariance --device $(DEVICE)

@@ -26,6 +26,7 @@ parts:
       - file: book/reference/tasks
       - file: book/reference/models
       - file: book/reference/model-card
+      - file: book/reference/base
       - file: book/reference/benchmark
       - file: book/reference/training
       - file: book/reference/synthetic

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import torch
 
-from benchmarks import calls, classifying, generation, networks, preprocessing
+from benchmarks import base, calls, classifying, generation, networks, preprocessing
 from bfm2._base import Json
 from bfm2._base.devices import pick_device
 from book.scaffolding.results import write_table
@@ -21,6 +21,8 @@ TIMINGS: dict[str, Callable[[torch.device], list[Json]]] = {
     "generation": generation.measure,
     "classifying": classifying.measure,
     "calls": calls.measure,
+    "base": base.against_others,
+    "base-inputs": base.by_input,
 }
 
 

@@ -153,7 +153,7 @@ def _rival(
         network = bfm2.CBraMod() if name == "cbramod" else bfm2.LaBraM(n_codes=0)
         encode = partial(network.encode, channels=PAPER_CHANNELS)
     else:
-        network, encode = _braindecode(name, shape)
+        network, encode = braindecode_encoder(name, shape)
     network.to(device).train(work == STEP)
     x, adam = torch.randn(shape, device=device), torch.optim.AdamW(network.parameters())
 
@@ -168,7 +168,7 @@ def _rival(
     return call
 
 
-def _braindecode(name: str, shape: Shape) -> tuple[Any, Any]:
+def braindecode_encoder(name: str, shape: Shape) -> tuple[Any, Any]:
     from braindecode import models
 
     size = {"n_chans": shape[1], "n_times": shape[2], "n_outputs": 2, "sfreq": 200}

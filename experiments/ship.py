@@ -22,20 +22,20 @@ def pair(reader: bfm2.Model, generator: bfm2.Model) -> bfm2.Model:
     return restore(card, generator.state_dict() | own, "cpu")
 
 
-def ship(model: bfm2.Model) -> None:
+def ship(model: bfm2.Model, name: str) -> None:
     # The corpus hums at 50 Hz, but a user's recording may hum at 60.
     both_notches = replace(model.card.preprocessing, mains_hz=None)
     model.card = replace(model.card, preprocessing=both_notches)
     with tempfile.TemporaryDirectory() as folder:
         model.save(folder)
-        shutil.copy(Path(folder, MODEL_FILE), SHIPPED["bfm2-small"])
+        shutil.copy(Path(folder, MODEL_FILE), SHIPPED[name])
 
 
 def main() -> None:
     chapter = Chapter(get_profile("open", CPU), CPU, changed=False)
     model = pair(chapter.pretrained()[0], chapter.generator()[0])
     table = bfm2.audit({"bfm2-small": model}, *chapter.corpus(), n=160)
-    ship(model)
+    ship(model, "bfm2-small")
     rows = table.drop(columns="windows").rename_axis("case").reset_index()
     write_table("bfm2-small", CPU, rows.to_dict("records"), digits=3)
 

@@ -12,6 +12,7 @@ from bfm2.training.pretraining import OBJECTIVES
 from tests.toy import FOUR, TINY, relative_error, toy_windows
 
 DEVICE = os.environ.get("TEST_DEVICE", "cuda")
+NETWORKS = [*TINY, "patch-tiny"]
 compiled = pytest.mark.compiled
 pytestmark = [
     pytest.mark.cuda,
@@ -28,7 +29,7 @@ def losses(folder):
 
 
 @pytest.mark.parametrize("pooling", ["mean", "moments", "flatten"])
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_embeddings_match_the_cpu(name, pooling):
     """Against their spread between windows, which is what a classifier reads."""
     model, windows = bfm2.untrained(name), toy_windows(8)
@@ -37,8 +38,9 @@ def test_embeddings_match_the_cpu(name, pooling):
     assert np.linalg.norm(drift) < 1e-3 * np.linalg.norm(expected - expected.mean(0))
 
 
-def test_a_classifier_fitted_on_the_cpu_predicts_alike_on_a_gpu():
-    model, test = bfm2.load("bfm2-small", "cpu"), toy_windows(seed=1)
+@pytest.mark.parametrize("name", ["bfm2-small", "bfm2-base"])
+def test_a_classifier_fitted_on_the_cpu_predicts_alike_on_a_gpu(name):
+    model, test = bfm2.load(name, "cpu"), toy_windows(seed=1)
     fitted = bfm2.Classifier(model, plain=False).fit(toy_windows())
     expected = fitted.predict_proba(test)
     model.to(DEVICE)
@@ -61,7 +63,7 @@ def test_pretraining_follows_the_cpu(tmp_path, compile, batch_size):
     )
 
 
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize("name", NETWORKS)
 def test_a_run_moves_between_devices_and_fine_tunes(tmp_path, name):
     for steps, device in [(10, DEVICE), (20, "cpu"), (30, DEVICE)]:
         model = bfm2.pretrain(
@@ -94,8 +96,12 @@ def test_a_step_never_waits_for_the_gpu(family):
 
 
 @pytest.mark.parametrize("method", ["midpoint", "dopri5"])
-def test_samples_match_the_cpu(method):
-    model = bfm2.untrained("splitunet-tiny", bfm2.Preprocessing(FOUR, 1))
+@pytest.mark.parametrize("name", ["splitunet-tiny", "bfm2-base"])
+def test_samples_match_the_cpu(name, method):
+    if name == "bfm2-base":
+        model = bfm2.load(name, "cpu")
+    else:
+        model = bfm2.untrained(name, bfm2.Preprocessing(FOUR, 1))
     expected = bfm2.sample(model, 2, method=method).get_data()
     assert (
         relative_error(

@@ -39,4 +39,5 @@ STEPS = (
     Step("pretraining", {"cuda": 450, "cpu": 10}),  # It takes what time there is.
     Step("samples", {"cuda": 60, "cpu": 3}, needs="pretraining"),
     Step("scores", {"cuda": 90, "cpu": 3}, needs="pretraining"),
+    Step("patch_network", {"cuda": 300, "cpu": 6}),
 )

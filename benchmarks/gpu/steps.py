@@ -6,6 +6,7 @@ import sys
 import time
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from xml.etree import ElementTree
 
@@ -31,6 +32,7 @@ class Size:
     """All that differs between the job and its rehearsal."""
 
     preset: str
+    patch_preset: str
     timed_shape: tuple[int, int, int]
     timed_calls: int
     batch_size: int
@@ -43,8 +45,12 @@ class Size:
 
 
 SIZES = {
-    "cuda": Size("splitunet", (4, 19, 6000), 20, 16, 50, 10**6, 128, 16, None, ""),
-    "cpu": Size("splitunet-tiny", (2, 4, 200), 1, 2, 2, 4, 8, 1, 24, "embeddings"),
+    "cuda": Size(
+        "splitunet", "patch-wide", (4, 19, 6000), 20, 16, 50, 10**6, 128, 16, None, ""
+    ),
+    "cpu": Size(
+        "splitunet-tiny", "patch-tiny", (2, 4, 200), 1, 2, 2, 4, 8, 1, 24, "embeddings"
+    ),
 }
 
 
@@ -139,8 +145,30 @@ def samples(node: Node) -> Result:
 
 def scores(node: Node) -> Result:
     """Frozen features, cross-validated on people whom the network has not seen."""
-    cohorts, model = _cohorts(node), bfm2.load(node.out, node.device)
-    untrained = bfm2.untrained(SIZES[node.device].preset).to(node.device)
+    return _scores(node, _cohorts(node), bfm2.load(node.out, node.device))
+
+
+def patch_network(node: Node) -> Result:
+    """The network of ``bfm2-base``, wider: pretrained, audited and scored."""
+    cohorts, size = _cohorts(node), SIZES[node.device]
+    pretrain = partial(
+        bfm2.pretrain, cohorts.pretraining, model=size.patch_preset, validation=0,
+        device=node.device, batch_size=4 * size.batch_size,
+    )  # fmt: skip
+    # Its rate follows a cosine, so a trial must tell how many steps there is time for.
+    pretrain(node.scratch / "trial", steps=size.first_steps)
+    each = bfm2.read_record(node.scratch / "trial")[0]["seconds"] / size.first_steps
+    steps = int(min(size.most_steps, 0.6 * (node.finish_by - time.monotonic()) / each))
+    model = pretrain(node.scratch / "run", steps=max(steps, size.first_steps))
+    table = bfm2.audit(
+        model, cohorts.pretraining, cohorts.held_out, n=size.samples, device=node.device
+    )
+    found = {"steps": steps, "audit": table.to_dict("index")}
+    return found | _scores(node, cohorts, model)
+
+
+def _scores(node: Node, cohorts: Cohorts, model: bfm2.Model) -> Result:
+    untrained = bfm2.untrained(model.card.preset).to(node.device)
     models: dict[str, bfm2.Classifier | str] = {
         "pretrained": bfm2.Classifier(model, plain=False),
         "untrained": bfm2.Classifier(untrained, plain=False),

@@ -18,7 +18,10 @@ from bfm2.checkpoint.presets import ARCHITECTURES, PRESETS, get_preset
 from bfm2.data.windows import Preprocessing
 
 logger = logging.getLogger("bfm2")
-SHIPPED = {"bfm2-small": Path(__file__).parents[1] / "weights/bfm2-small.safetensors"}
+SHIPPED = {
+    name: Path(__file__).parents[1] / f"weights/{name}.safetensors"
+    for name in ("bfm2-small", "bfm2-base")
+}
 
 #: A model, its folder or file, a shipped name, or a preset with random weights.
 type ModelLike = Model | str | Path
@@ -70,10 +73,11 @@ def untrained(
 
 
 def load(path: str | Path, device: str | torch.device | None = None) -> Model:
-    """Open ``"bfm2-small"``, a run's folder or a checkpoint. No code in it can run.
+    """Open a shipped model, a run's folder or a checkpoint. No code in it can run.
 
-    The model goes to ``device``: by default a GPU if there is one. For a folder of your
-    own that has the shipped name, write ``"./bfm2-small"``.
+    ``"bfm2-small"`` and ``"bfm2-base"`` ship. For a folder of your own with such a
+    name, write ``"./bfm2-small"``. The model goes to ``device``: by default a GPU if
+    there is one.
 
     Examples
     --------

@@ -119,7 +119,8 @@ def to_windows(
     if isinstance(source, Windows):
         windows = replace(source, data=data, preprocessing=wanted)
     else:
-        blank = {"file": "", "onset": 0} | dict.fromkeys(["subject", "recording"])
+        blank: Json = {"file": "", "onset": 0, "clean": True}
+        blank |= dict.fromkeys(["subject", "recording"])
         table = pd.DataFrame(blank, range(len(data)))
         windows = Windows(data, wanted, table, pd.DataFrame(), joblib.hash(data))
     if y is None:

@@ -12,6 +12,7 @@ from bfm2.checkpoint.model import Model
 from bfm2.data.montage import positions
 from bfm2.flow.matching import Field
 from bfm2.flow.prior import ShapedPrior
+from bfm2.flow.solve import FIXED_STEP
 from bfm2.flow.tiles import tiled
 from bfm2.models.envelope import state_size, synthesise
 from bfm2.models.patch_flow import PatchFlow
@@ -59,13 +60,17 @@ def flow_of(
     return Flow(noise, field)
 
 
-def default_solver(model: Model, method: str = "midpoint") -> Json:
-    """An arc takes few, equal steps. One of Euler's would see only a zero field."""
+def default_solver(model: Model, method: str | None = None) -> Json:
+    """Arguments of :func:`~bfm2.flow.solve.integrate` that suit a model."""
     if isinstance(model.network, PatchFlow):
-        return {"steps": 8 if method == "euler" else 4, "crowding": 1}
+        # Its start decides what a whole window shares, such as the covariance.
+        steps = 8 // FIXED_STEP.get(method := method or "adams", 1)
+        return {"method": method, "steps": steps, "crowding": 1, "early": 2}
+    solver: Json = {"method": method or "midpoint"}
     if isinstance(model.network, ShapedUNet):
-        return {"steps": 4 if method == "euler" else 1, "crowding": 1}
-    return {}
+        # One step of Euler's would see only the start's zero field.
+        solver |= {"steps": 4 if method in ("euler", "adams") else 1, "crowding": 1}
+    return solver
 
 
 def shaped_prior(model: Model) -> ShapedPrior:

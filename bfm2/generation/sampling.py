@@ -36,7 +36,7 @@ def sample(
     label: Label = None,
     guidance: float = 1.0,
     seed: int = 0,
-    method: str = "midpoint",
+    method: str | None = None,
     steps: int | None = None,
     tolerance: float = 1e-4,
 ) -> mne.EpochsArray:
@@ -56,9 +56,10 @@ def sample(
         With a window's position and label, decides its noise. Asking for more keeps the
         first.
     method, steps, tolerance
-        ``"euler"``, ``"midpoint"`` or ``"rk4"`` with a number of steps, or the adaptive
-        ``"dopri5"`` or ``"bosh3"`` with a tolerance. By default a shaped model takes 1
-        step (4 of Euler's), a patch model 4 (8), and the paper's 16.
+        ``"euler"``, ``"adams"``, ``"midpoint"`` or ``"rk4"`` with a number of steps, or
+        the adaptive ``"dopri5"`` or ``"bosh3"`` with a tolerance. By default a shaped
+        model takes 1 midpoint step (4 of Euler's), and the paper's 16. A patch model
+        takes 8 of Adams's.
 
     Examples
     --------
@@ -110,7 +111,7 @@ def trajectories(
     )  # fmt: skip
     index = _class_index(network, label, guidance)
     flow = flow_of(model, channels, shape[1], index, guidance)
-    solver = default_solver(model, solver.get("method", "midpoint")) | solver
+    solver = default_solver(model, solver.pop("method", None)) | solver
     keys = () if index is None else (index,)  # Else classes would share waveforms.
     # An adaptive solver steers by the whole batch, which would tie windows together.
     alone = solver.get("method") in ADAPTIVE

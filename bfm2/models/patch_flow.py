@@ -104,7 +104,7 @@ class PatchFlow(Network):
     """
 
     pass_size, pooling, placed = 250_000, "layers", True
-    pretraining_only = ("project", "envelope_project", "skip")
+    pretraining_only = "project", "envelope_project", "skip"
     reading_time = 0.9
     rates: Tensor
     taper: Tensor
@@ -181,7 +181,8 @@ class PatchFlow(Network):
 
     def encode(self, x: Tensor, positions: Tensor) -> Tensor:
         *_, last = self.read(x, positions)
-        return last.tokens.movedim(3, 1)
+        # The waveform is white, so the spectrum is in the context.
+        return (last.tokens + last.context[:, :, None]).movedim(3, 1)
 
     def layers(self, x: Tensor, positions: Tensor) -> Tensor:
         """Every block's log powers, and the matrix logarithms of its covariances."""

@@ -26,7 +26,7 @@ def benchmark(out, models=MODELS, windows=WINDOWS, **options):
 @pytest.fixture
 def calls(monkeypatch):
     made = []
-    for module, name in [(features, "embed"), (estimators, "fit_probe")]:
+    for module, name in [(features, "embed"), (estimators, "fit_stack")]:
         real = getattr(module, name)
 
         def spy(*arguments, real=real, **options):
@@ -41,8 +41,8 @@ def calls(monkeypatch):
 @pytest.mark.parametrize(
     ("file", "line", "redone"),
     [
-        ("checkpoint/inference.py", "fixed = 1", ["embed", "fit_probe", "fit_probe"]),
-        ("benchmarking/probe.py", "fixed = 1", ["fit_probe", "fit_probe"]),
+        ("checkpoint/inference.py", "fixed = 1", ["embed", "fit_stack", "fit_stack"]),
+        ("benchmarking/probe.py", "fixed = 1", ["fit_stack", "fit_stack"]),
         ("checkpoint/inference.py", "# A comment.", []),
     ],
 )

@@ -104,7 +104,7 @@ def test_a_model_that_saw_a_test_subject_is_refused_at_once(tmp_path):
 
 
 def test_a_stopped_call_resumes_and_reads_each_window_once(tmp_path, monkeypatch):
-    read, fits, fit = [], [], estimators.fit_probe
+    read, fits, fit = [], [], estimators.fit_stack
 
     def embed(model, windows, **options):
         read.append(len(windows))
@@ -112,7 +112,7 @@ def test_a_stopped_call_resumes_and_reads_each_window_once(tmp_path, monkeypatch
 
     embed.__module__ = bfm2.embed.__module__
 
-    def fit_probe(*arguments):
+    def fit_stack(*arguments):
         fits.append(1)
         if len(fits) == 2:
             raise KeyboardInterrupt
@@ -120,7 +120,7 @@ def test_a_stopped_call_resumes_and_reads_each_window_once(tmp_path, monkeypatch
 
     whole = bfm2.benchmark({"net": tiny()}, WINDOWS, tmp_path / "whole", **QUICK)
     monkeypatch.setattr(features, "embed", embed)
-    monkeypatch.setattr(estimators, "fit_probe", fit_probe)
+    monkeypatch.setattr(estimators, "fit_stack", fit_stack)
     with pytest.raises(KeyboardInterrupt):
         bfm2.benchmark({"net": tiny()}, WINDOWS, tmp_path, **QUICK)
     resumed = bfm2.benchmark({"net": tiny()}, WINDOWS, tmp_path, **QUICK)

@@ -33,7 +33,7 @@ def rehearse(python, folder, **variables):
     assert {name: entry["status"] for name, entry in found.items()} == {
         step.name: "finished" for step in STEPS
     }
-    assert found["tests"]["passed"] == 9 and found["training_step"]["ratio"] > 0
+    assert found["tests"]["passed"] == 12 and found["training_step"]["ratio"] > 0
     assert found["scores"]["data"] == found["samples"]["data"] == "SIMULATED EEG"
     assert len([*(folder / "out").iterdir()]) <= 8
     return found

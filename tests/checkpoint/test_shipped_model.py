@@ -11,11 +11,26 @@ from experiments.ship import pair
 from tests.toy import relative_error, toy_windows
 
 
-def test_it_is_small_and_has_seen_no_locked_subject():
-    seen = set(bfm2.load("bfm2-small").card.subjects)
-    assert SHIPPED["bfm2-small"].stat().st_size < 4e6
-    assert {name.split("-")[0] for name in seen} == {"mat", "mumtaz"}
+@pytest.mark.parametrize(
+    ("name", "cohorts"),
+    [
+        ("bfm2-small", {"mat", "mumtaz"}),
+        ("bfm2-base", {"mat", "mumtaz", "physionet", "sam"}),
+    ],
+)
+def test_it_is_small_and_has_seen_no_locked_subject(name, cohorts):
+    seen = set(bfm2.load(name).card.subjects)
+    assert SHIPPED[name].stat().st_size < 4e6
+    assert {subject.split("-")[0] for subject in seen} == cohorts
     assert not seen & bfm2.tasks.LOCKED_SUBJECTS
+    assert not seen & {f"physionet-mi-{number:03}" for number in range(41, 110)}
+
+
+def test_the_base_model_samples_each_cohort_at_its_own_amplitude():
+    # The median SDs of these cohorts' own windows are 6.6 and 36 µV.
+    for label, microvolts in [("sam-40", 6.6), ("physionet-mi", 36)]:
+        x = bfm2.sample("bfm2-base", 24, label=label).get_data(units="uV")
+        assert 0.5 < np.median(x.std((1, 2))) / microvolts < 2
 
 
 def test_it_recognises_a_crop_of_its_corpus_and_no_other(real_data):
@@ -34,8 +49,9 @@ def test_from_an_edf_to_embeddings_that_ignore_either_hum(tmp_path):
     assert abs(features[0] - features[1])[1].mean() < 0.01
 
 
-def test_its_samples_have_the_size_and_slope_of_eeg():
-    epochs = bfm2.sample(bfm2.load("bfm2-small"), 4, seconds=2)
+@pytest.mark.parametrize("name", SHIPPED)
+def test_its_samples_have_the_size_and_slope_of_eeg(name):
+    epochs = bfm2.sample(bfm2.load(name), 4, seconds=2)
     assert isinstance(epochs, mne.BaseEpochs)
     assert 3 < epochs.get_data(units="uV").std() < 40
     power = abs(np.fft.rfft(epochs.get_data())).mean((0, 1))

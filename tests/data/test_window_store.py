@@ -123,9 +123,9 @@ def test_newer_and_absent_stores(run, folder, tmp_path):
     with pytest.raises(FileNotFoundError, match="holds no windows"):
         Windows.open(out)
     run(folder, out)
-    patch(out / "bfm2-store.json", b'"version": 1', b'"version": 2')
+    patch(out / "bfm2-store.json", b'"version": 2', b'"version": 3')
     for use in (Windows.open, lambda out: run(folder, out)):
-        with pytest.raises(ValueError, match="format 2.*Upgrade"):
+        with pytest.raises(ValueError, match="format 3.*Upgrade"):
             use(out)
 
 

@@ -20,6 +20,7 @@ NETWORKS = {
     **{b: ("splitunet-tiny", {"backbone": b}) for b in ("2d", "independent", "joint")},
     "shaped": ("shaped-tiny", {}),
     "masked": ("masked-tiny", {}),
+    "patch": ("patch-tiny", {}),
     "cbramod": ("cbramod-tiny", {}),
     "axial": ("cbramod-tiny", {"attention": "axial", "position": "none", "depth": 2}),
     "ccnet": ("cbramod-tiny", {"attention": "ccnet", "position": "symmetric"}),
@@ -28,7 +29,7 @@ NETWORKS = {
     "tokenizer": ("labram-tokenizer-tiny", {}),
     "eegnet": ("eegnet", {}),
 }
-MAIN = ["splitunet", "shaped", "cbramod", "labram", "eegnet"]
+MAIN = ["splitunet", "shaped", "patch", "cbramod", "labram", "eegnet"]
 every_network = pytest.mark.parametrize("kind", NETWORKS)
 
 
@@ -142,8 +143,8 @@ def test_objectives_compile_as_one_graph_and_use_every_weight(kind):
 
 @every_network
 def test_pretraining_only_names_exactly_what_encode_skips(kind):
-    network = build(kind).network
-    network.encode(noise(2, 4, 200), FOUR).sum().backward()
+    network = (model := build(kind)).network
+    model.features(noise(2, 4, 200)).sum().backward()
     for name, parameter in network.named_parameters():
         if parameter.requires_grad:
             assert (parameter.grad is None) == name.startswith(network.pretraining_only)

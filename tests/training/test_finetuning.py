@@ -166,7 +166,7 @@ def test_a_missing_label_is_not_a_class(missing):
 
 def test_a_classifier_cuts_a_recording_as_long_as_its_epochs():
     epochs = to_epochs(TRAIN.data, TRAIN.preprocessing)
-    fitted = bfm2.Classifier("band-power", channels=FOUR).fit(
+    fitted = bfm2.Classifier("band-power", channels=FOUR, within_subject=True).fit(
         epochs, TRAIN.table["label"]
     )
     raw = mne.io.RawArray(np.hstack(epochs.get_data()), epochs.info, verbose="error")
