@@ -240,7 +240,7 @@ pretrained, untrained = results["auroc"]
 chapter.claim("AUROC", pretrained, above={"the untrained network": untrained}, by=0.05)
 
 # %% [markdown]
-# These are the task and the test subjects of chapter 5, with one seed, so its cautions apply.
+# These are the task and the test subjects of chapter 5, with one seed on real EEG, so its cautions apply.
 # CBraMod's protocol does not weight the classes, and it chooses the epoch by AUROC, so
 # that is the column to read. In the published run both networks call every window
 # "rest", the commoner class, and pretraining did *not* improve the AUROC. A few minutes

@@ -272,7 +272,7 @@ pretrained, untrained = results["auroc"]
 chapter.claim("AUROC", pretrained, above={"the untrained network": untrained}, by=0.05)
 
 # %% [markdown]
-# These are the task and the test subjects of chapter 5, with one seed, so its cautions apply.
+# These are the task and the test subjects of chapter 5, with one seed on real EEG, so its cautions apply.
 # In the published run the pretrained network is a little ahead, by less than four
 # subjects can resolve, and both are behind chapter 5's band power. These chapters do
 # not rank the three methods: their sizes, budgets and heads all differ.

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 
-import mne
 import numpy as np
 
 from bfm2.data.channels import canonical, newer_name
@@ -63,6 +62,8 @@ def arrange(
 @cache
 def standard_sites() -> dict[str, np.ndarray]:
     """Where each electrode of the 10-05 system lies, in metres."""
+    import mne  # Only here, so that the other networks train without it.
+
     montage = mne.channels.make_standard_montage("colin27_1005")
     return {canonical(k): xyz for k, xyz in montage.get_positions()["ch_pos"].items()}
 

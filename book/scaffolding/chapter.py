@@ -18,6 +18,7 @@ from IPython import get_ipython
 from IPython.display import Markdown, display
 
 import bfm2
+from bfm2._base import Json
 from bfm2._base.derived import code_digest
 from bfm2._base.devices import describe, pick_device
 from bfm2._base.files import locked
@@ -178,24 +179,20 @@ class Chapter:
         return self.pretrained("shaped")
 
     def with_and_without_pretraining(self, model: bfm2.Model) -> pd.DataFrame:
-        """Test scores on the first task, after the model's own fine-tuning."""
+        """Mean test scores on the first task, after the model's own fine-tuning."""
         train, validation, test = self.split(self.profile.tasks[0])
-        blank = bfm2.untrained(model.card.preset, model.card.preprocessing)
-        epochs, scores = self.profile.rival_epochs, {}
-        for name, start in {"Pretrained": model, "Untrained": blank}.items():
-            out = self.folder(
-                "tuned",
-                bfm2.finetune,
-                epochs,
-                start.identity,
-                train.identity,
-                validation.identity,
-            )
-            tuned = bfm2.finetune(
-                start, train, validation, out, epochs=epochs, device=self.device
-            )
-            scores[name] = bfm2.evaluate(tuned, test)
-        return pd.DataFrame(scores).T
+        card, scores = model.card, {}
+        for seed in range(self.profile.rival_seeds):
+            blank = bfm2.untrained(card.preset, card.preprocessing, seed=seed)
+            options: Json = {"epochs": self.profile.rival_epochs, "seed": seed}
+            for name, start in {"Pretrained": model, "Untrained": blank}.items():
+                inputs = start.identity, train.identity, validation.identity
+                out = self.folder("tuned", bfm2.finetune, options, *inputs)
+                tuned = bfm2.finetune(
+                    start, train, validation, out, device=self.device, **options
+                )
+                scores[name, seed] = bfm2.evaluate(tuned, test)
+        return pd.DataFrame(scores).T.groupby(level=0).mean()
 
     def recordings(self) -> pd.DataFrame:
         """Files of people in no pretraining or test set: (file, subject, label)."""

@@ -25,13 +25,14 @@ class Profile:
     ablation_seconds: int
     ablation_steps: int
     batch_size: int = 4
+    rival_seeds: int = 1  # Of fine-tuning, and of the untrained control.
 
 
 _DEMO = Profile(
     "demo", "**simulated** EEG", "-tiny", seconds=1, steps=200, n_generated=32,
     n_probes=8, tasks=("simulated",), learning_rates=(3e-3,), epochs=1,
-    frozen_epochs=60, seeds=1, rival_steps=700, rival_epochs=4, ablation_seconds=1,
-    ablation_steps=50, shaped_steps=100,
+    frozen_epochs=60, seeds=1, rival_steps=700, rival_epochs=6, ablation_seconds=1,
+    ablation_steps=50, shaped_steps=100, rival_seeds=3,
 )  # fmt: skip
 _OPEN = Profile(
     "open", "real EEG (MAT and Mumtaz)", "-small", seconds=5, steps=4000,
